@@ -1,0 +1,104 @@
+"""Scalar automatic differentiation that you can read, draw, count and compile.
+
+>>> import autodiff as ad
+>>> x = ad.Value(3.0, label="x")
+>>> (x * x + ad.sin(x - 3)).backward()
+>>> x.grad
+7.0
+"""
+
+from autodiff.catalogue import (
+    abs,
+    acos,
+    asin,
+    atan,
+    atan2,
+    cos,
+    cosh,
+    erf,
+    exp,
+    expm1,
+    hypot,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    relu,
+    sigmoid,
+    sin,
+    sinh,
+    softplus,
+    sqrt,
+    stop_gradient,
+    tan,
+    tanh,
+)
+from autodiff.cost import OpCount, count_ops
+from autodiff.dual import Dual
+from autodiff.errors import DomainError, TraceError
+from autodiff.files import write_atomically
+from autodiff.functions import assign, dot, logsumexp, max, mean, pick, sum, where
+from autodiff.gradcheck import GradCheck, gradcheck
+from autodiff.operation import Operation
+from autodiff.pictures.draw import draw
+from autodiff.pictures.picture import Picture
+from autodiff.pictures.table import Table, table
+from autodiff.primitive import primitive
+from autodiff.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from autodiff.value import Value
+
+__all__ = [
+    "DomainError",
+    "Dual",
+    "GradCheck",
+    "OpCount",
+    "Operation",
+    "Picture",
+    "Table",
+    "TraceError",
+    "Value",
+    "abs",
+    "acos",
+    "asin",
+    "assign",
+    "atan",
+    "atan2",
+    "cos",
+    "cosh",
+    "count_ops",
+    "dot",
+    "draw",
+    "erf",
+    "exp",
+    "expm1",
+    "grad",
+    "gradcheck",
+    "hessian",
+    "hypot",
+    "jacobian",
+    "jvp",
+    "log",
+    "log1p",
+    "logsumexp",
+    "max",
+    "maximum",
+    "mean",
+    "minimum",
+    "pick",
+    "primitive",
+    "relu",
+    "sigmoid",
+    "sin",
+    "sinh",
+    "softplus",
+    "sqrt",
+    "stop_gradient",
+    "sum",
+    "table",
+    "tan",
+    "tanh",
+    "value_and_grad",
+    "vjp",
+    "where",
+    "write_atomically",
+]

@@ -1,0 +1,174 @@
+"""The catalogue of elementary operations. No other file knows a derivative.
+
+Each row gives a name, the value on floats, and one rule per operand for its local partial. A rule
+is ordinary arithmetic on the operands and the result `out`. Run on floats, it gives the partial
+that a `Value` records; run on `Value`s, it gives that partial as a graph, which can be
+differentiated again. So a rule uses comparisons as the numbers 0 and 1, and never branches.
+"""
+
+import builtins
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from autodiff.operation import Operation, Variadic
+
+# Values that `math` does not offer. Each lets a NaN through, so that a sweep can report it.
+
+
+def _sigmoid(x: float) -> float:
+    return math.exp(min(x, 0.0)) / (1 + math.exp(-builtins.abs(x)))  # Neither exp can overflow.
+
+
+def _softplus(x: float) -> float:
+    return _relu(x) + math.log1p(math.exp(-builtins.abs(x)))
+
+
+def _relu(x: float) -> float:
+    return 0.0 if x <= 0 else x
+
+
+def _max(*xs: float) -> float:
+    largest = xs[0]
+    for x in xs[1:]:
+        if x > largest or (isinstance(x, float) and math.isnan(x)):
+            largest = x
+    return largest
+
+
+def _add_up(terms: Iterator[Any]) -> Any:
+    first = next(terms)
+    return builtins.sum(terms, first)
+
+
+def _dot(*factors: float) -> Any:
+    half = len(factors) // 2
+    return _add_up(map(operator.mul, factors[:half], factors[half:]))
+
+
+def _pick(index: float, *xs: float) -> float:
+    if not (index.is_integer() and 0 <= index < len(xs)):
+        raise ValueError("no such position")
+    return xs[int(index)]
+
+
+# Rules that need more than a line.
+
+
+def _slope_in_base(x: Any, y: Any, out: Any) -> Any:
+    # x ** 0 is flat even at x = 0, where x ** -1 does not exist.
+    lowered = y - (y != 0) if type(y) is float else y - 1 + (x == 0) * (y == 0)
+    return y * x**lowered
+
+
+def _slope_in_exponent(x: Any, y: Any, out: Any) -> Any:
+    # 0 ** y is flat for y > 0, though log(0) does not exist.
+    return out * log(x + (x == 0) * (y > 0))
+
+
+def _over_radius_squared(numerator: Any, x: Any, y: Any) -> Any:
+    radius = hypot(x, y)  # x * x + y * y would overflow long before the slope does.
+    return numerator / radius / radius
+
+
+def _share(x: Any, y: Any) -> Any:
+    return 0.5 * ((x > y) + (x >= y))  # All of it to the larger operand; half each at a tie.
+
+
+def _shares(xs: Sequence[Any], out: Any) -> list[Any]:
+    winners = [x == out for x in xs]
+    count = maximum(sum.apply(winners), 1)  # A NaN has no winner.
+    return [winner / count for winner in winners]
+
+
+# fmt: off
+
+# Arithmetic
+add = Operation("add", operator.add, lambda x, y, out: 1.0, lambda x, y, out: 1.0, symbol="+")
+sub = Operation("sub", operator.sub, lambda x, y, out: 1.0, lambda x, y, out: -1.0, symbol="-")
+mul = Operation("mul", operator.mul, lambda x, y, out: y, lambda x, y, out: x, symbol="*")
+div = Operation("div", operator.truediv, lambda x, y, out: 1 / y, lambda x, y, out: -out / y,
+                symbol="/")
+pow = Operation("pow", math.pow, _slope_in_base, _slope_in_exponent, symbol="**")
+neg = Operation("neg", operator.neg, lambda x, out: -1.0, symbol="-")
+pos = Operation("pos", operator.pos, lambda x, out: 1.0, symbol="+")
+sqrt = Operation("sqrt", math.sqrt, lambda x, out: 0.5 / out,
+                 doc="The square root of x. It has no slope at 0.")
+hypot = Operation("hypot", math.hypot, lambda x, y, out: x / out, lambda x, y, out: y / out,
+                  doc="The length of the vector (x, y).")
+
+# Exponentials and logarithms
+exp = Operation("exp", math.exp, lambda x, out: out,
+                doc="e to the power x.")
+expm1 = Operation("expm1", math.expm1, lambda x, out: exp(x),
+                  doc="exp(x) - 1, accurate near 0.")
+log = Operation("log", math.log, lambda x, out: 1 / x,
+                doc="The natural logarithm of x.")
+log1p = Operation("log1p", math.log1p, lambda x, out: 1 / (1 + x),
+                  doc="log(1 + x), accurate near 0.")
+
+# Trigonometric and hyperbolic functions
+sin = Operation("sin", math.sin, lambda x, out: cos(x),
+                doc="The sine of x radians.")
+cos: Operation = Operation("cos", math.cos, lambda x, out: -sin(x),
+                           doc="The cosine of x radians.")
+tan = Operation("tan", math.tan, lambda x, out: 1 + out * out,
+                doc="The tangent of x radians.")
+asin = Operation("asin", math.asin, lambda x, out: 1 / sqrt((1 - x) * (1 + x)),
+                 doc="The inverse sine of x, in radians.")
+acos = Operation("acos", math.acos, lambda x, out: -1 / sqrt((1 - x) * (1 + x)),
+                 doc="The inverse cosine of x, in radians.")
+atan = Operation("atan", math.atan, lambda x, out: 1 / (1 + x * x),
+                 doc="The inverse tangent of x, in radians.")
+atan2 = Operation("atan2", math.atan2,
+                  lambda y, x, out: _over_radius_squared(x, x, y),
+                  lambda y, x, out: _over_radius_squared(-y, x, y),
+                  doc="atan2(y, x) is the angle of the point (x, y), in radians.")
+sinh = Operation("sinh", math.sinh, lambda x, out: cosh(x),
+                 doc="The hyperbolic sine of x.")
+cosh: Operation = Operation("cosh", math.cosh, lambda x, out: sinh(x),
+                            doc="The hyperbolic cosine of x.")
+
+# Smooth steps. The slopes of tanh and sigmoid reuse the result, so they cost two operations,
+# and far out in the tails they are right in absolute terms only.
+tanh = Operation("tanh", math.tanh, lambda x, out: 1 - out * out,
+                 doc="The hyperbolic tangent of x.")
+sigmoid = Operation("sigmoid", _sigmoid, lambda x, out: out * (1 - out),
+                    doc="1 / (1 + exp(-x)), for any x.")
+softplus = Operation("softplus", _softplus, lambda x, out: sigmoid(x),
+                     doc="log(1 + exp(x)), for any x.")
+erf = Operation("erf", math.erf, lambda x, out: 2 / math.sqrt(math.pi) * exp(-x * x),
+                doc="The error function of x.")
+
+# Kinks
+relu = Operation("relu", _relu, lambda x, out: x > 0,
+                 doc="x if it is positive, otherwise 0. The slope at 0 is 0.")
+abs = Operation("abs", math.fabs, lambda x, out: (x > 0) - (x < 0),
+                doc="The absolute value of x. The slope at 0 is 0.")
+maximum: Operation = Operation("maximum", _max,
+                               lambda x, y, out: _share(x, y), lambda x, y, out: _share(y, x),
+                               doc="The larger of x and y. At a tie they share the slope.")
+minimum = Operation("minimum", lambda x, y: -_max(-x, -y),
+                    lambda x, y, out: _share(y, x), lambda x, y, out: _share(x, y),
+                    doc="The smaller of x and y. At a tie they share the slope.")
+
+# Many operands. Those of `dot` are one vector and then the other; `pick`'s first is the index.
+sum: Variadic = Variadic("sum", lambda *xs: _add_up(iter(xs)), lambda xs, out: [1.0] * len(xs))
+dot = Variadic("dot", _dot, lambda xs, out: [*xs[len(xs) // 2:], *xs[:len(xs) // 2]])
+max = Variadic("max", _max, _shares)
+pick = Variadic("pick", _pick, lambda xs, out: [0.0, *(xs[0] == i for i in range(len(xs) - 1))])
+
+# Choices. A comparison becomes a node only while a function is being compiled.
+where = Operation("where", lambda test, x, y: x if test else y,
+                  None, lambda test, x, y, out: test != 0, lambda test, x, y, out: test == 0)
+stop_gradient = Operation("stop_gradient", operator.pos, None,
+                          doc="The value of x, with no derivative flowing back through it.")
+less = Operation("less", lambda x, y: float(x < y), None, None, symbol="<")
+less_equal = Operation("less_equal", lambda x, y: float(x <= y), None, None, symbol="<=")
+equal = Operation("equal", lambda x, y: float(x == y), None, None, symbol="==")
+not_equal = Operation("not_equal", lambda x, y: float(x != y), None, None, symbol="!=")
+
+# fmt: on
+
+OPERATIONS = {op.name: op for op in list(globals().values()) if isinstance(op, Operation)}

@@ -1,0 +1,53 @@
+"""`Dual`: forward mode with no graph. Each number carries its own tangent along."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, SupportsFloat
+
+from autodiff import faults
+from autodiff.errors import DomainError
+from autodiff.operation import Operation, as_float
+from autodiff.scalar import Scalar
+from autodiff.sweeps import chain_rule
+
+
+class Dual(Scalar):
+    """The dual number data + tangent·ε, where ε² = 0.
+
+    Start with tangent 1, and the result's tangent is the derivative:
+
+    >>> x = Dual(3.0, 1.0)
+    >>> x * x + 1
+    Dual(10.0, 6.0)
+    """
+
+    __slots__ = ("_data", "tangent")
+
+    def __init__(self, data: SupportsFloat, tangent: SupportsFloat = 0.0) -> None:
+        self._data = data if type(data) is float else as_float(data)
+        self.tangent = tangent if type(tangent) is float else as_float(tangent)
+        if math.isnan(self._data) or not math.isfinite(self.tangent):
+            raise ValueError(f"a Dual needs a number and a finite tangent, not {self!r}")
+
+    @property
+    def data(self) -> float:
+        """The number."""
+        return self._data
+
+    def _apply(self, op: Operation, operands: Sequence[Any]) -> Dual:
+        floats = [x._data if isinstance(x, Dual) else as_float(x) for x in operands]
+        out = op.evaluate(floats, operands)
+        # With no later sweep to report an overflow, report it now. A mask's -inf may pass.
+        if not math.isfinite(out) and (math.isnan(out) or all(map(math.isfinite, floats))):
+            raise DomainError(f"{op.describe(floats, operands)} is {out}")
+        tangents = {i: operands[i].tangent for i in op.flows_to(operands, Dual)}
+        partials = op.partials(floats, out, tangents)
+        tangent = chain_rule(zip(tangents, partials, strict=True), tangents)
+        if not math.isfinite(tangent):
+            raise faults.at(op.describe(floats, operands), *partials)
+        return Dual(out, tangent)
+
+    def __repr__(self) -> str:
+        return f"Dual({self._data}, {self.tangent})"

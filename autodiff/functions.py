@@ -1,0 +1,122 @@
+"""Functions of many numbers, and the choices that a compiled function can make."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from autodiff import catalogue, tracing
+from autodiff.errors import DomainError
+from autodiff.operation import Number, Operation, as_float, elementwise, is_array
+from autodiff.scalar import number_in
+from autodiff.value import Value
+
+
+def sum(xs: Iterable[Any]) -> Any:
+    """The sum of the numbers, as a single node.
+
+    >>> sum([Value(1.0), Value(2.0), 3])
+    Value(data=6.0, grad=0.0, op='sum')
+    """
+    return _reduce(catalogue.sum, _numbers(xs) or [0.0])
+
+
+def max(xs: Iterable[Any]) -> Any:
+    """The largest of the numbers, as a single node. Those that tie share the slope equally."""
+    return _reduce(catalogue.max, _some_numbers(xs, "max"))
+
+
+def dot(xs: Iterable[Any], ys: Iterable[Any]) -> Any:
+    """The dot product of two vectors, as a single node.
+
+    >>> dot([Value(1.0), Value(2.0)], [3, 4])
+    Value(data=11.0, grad=0.0, op='dot')
+    """
+    if getattr(xs, "ndim", 1) > 1 or getattr(ys, "ndim", 1) > 1:
+        raise ValueError("dot takes two vectors; for matrices use the @ operator")
+    xs, ys = _numbers(xs), _numbers(ys)
+    if len(xs) != len(ys):
+        raise ValueError(f"dot needs two vectors of one length, not {len(xs)} and {len(ys)}")
+    return catalogue.dot.apply(xs + ys) if xs else 0.0
+
+
+def mean(xs: Iterable[Any]) -> Any:
+    """The mean of the numbers."""
+    xs = _some_numbers(xs, "mean")
+    return sum(xs) / len(xs)
+
+
+def logsumexp(xs: Iterable[Any]) -> Any:
+    """log(Σ exp(x)), with no overflow.
+
+    >>> logsumexp([0, 900])
+    900.0
+    """
+    xs = _some_numbers(xs, "logsumexp")
+    # Any shift gives the same function, so no derivative needs to flow through this one.
+    shift = catalogue.stop_gradient(max(xs))
+    return shift + catalogue.log(sum([catalogue.exp(x - shift) for x in xs]))
+
+
+def where(condition: Any, a: Any, b: Any) -> Any:
+    """`a if condition else b`, in a form that compiles. The other branch's slopes have no effect.
+
+    >>> x = Value(0.0)
+    >>> where(x > 0, x.sqrt(), 2 * x).backward()
+    >>> x.grad
+    2.0
+    """
+    if is_array(condition) or is_array(a) or is_array(b):
+        return elementwise(where, (condition, a, b))
+    if _is_traced(condition):
+        return catalogue.where(condition, a, b)
+    return _choose(catalogue.where, as_float(number_in(condition)), [a, b], 0 if condition else 1)
+
+
+def pick(xs: Iterable[Any], index: Any) -> Any:
+    """`xs[index]`, in a form that compiles when the index is a Value."""
+    xs = _numbers(xs)
+    if _is_traced(index):
+        return catalogue.pick.apply([index, *xs])
+    position = as_float(number_in(index))
+    if not (position.is_integer() and -len(xs) <= position < len(xs)):
+        raise IndexError(f"cannot pick position {position:g} out of {len(xs)} numbers")
+    return _choose(catalogue.pick, position % len(xs), xs, int(position) % len(xs))
+
+
+def assign(leaf: Value, new: Any) -> None:
+    """`leaf.data = new.data`, in a form that compiled training repeats at every step."""
+    pending = tracing.assignments.get()
+    if pending is None:
+        if not math.isfinite(number_in(new)):
+            raise DomainError(f"cannot assign {number_in(new)} to {leaf!r}")
+        leaf.data = number_in(new)
+    else:
+        pending.append((leaf, catalogue.pos(new)))
+
+
+def _is_traced(x: Any) -> bool:
+    return isinstance(x, Value) and tracing.active()
+
+
+def _choose(op: Operation, selector: float, options: list[Any], chosen: int) -> Any:
+    # The options not chosen become constants, so no sweep can reach their slopes.
+    operands = [selector, *(x if i == chosen else number_in(x) for i, x in enumerate(options))]
+    kinds = [x for x in (options[chosen], *options) if isinstance(x, Number)]
+    return kinds[0]._apply(op, operands) if kinds else op.apply(operands)
+
+
+def _reduce(op: Operation, xs: list[Any]) -> Any:
+    return xs[0] if len(xs) == 1 and isinstance(xs[0], Number) else op.apply(xs)
+
+
+def _numbers(xs: Any) -> list[Any]:
+    if isinstance(xs, (Number, int, float)):
+        raise TypeError("expected a list of numbers, not one number")
+    return xs.ravel().tolist() if hasattr(xs, "ravel") else list(xs)
+
+
+def _some_numbers(xs: Any, function: str) -> list[Any]:
+    numbers = _numbers(xs)
+    if not numbers:
+        raise ValueError(f"{function} needs at least one number")
+    return numbers

@@ -1,0 +1,1 @@
+"""Ways to look at a graph: a table, a picture, and a player that steps through a sweep."""

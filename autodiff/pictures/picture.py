@@ -1,0 +1,97 @@
+"""`Picture`: DOT text that Graphviz lays out when it is first looked at."""
+
+import contextlib
+import functools
+import html
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from autodiff.files import write_atomically
+from autodiff.notation import LONGEST_NAME, printable
+
+_one_at_a_time = threading.Lock()  # Graphviz keeps global state.
+
+
+class Picture:
+    """A drawing. It shows itself in a notebook, and `save` writes it to a file.
+
+    Attributes:
+        dot: Its source, in Graphviz's DOT language.
+    """
+
+    def __init__(self, dot: str) -> None:
+        self.dot = dot
+
+    @functools.cached_property
+    def svg(self) -> str:
+        """The drawing as SVG text, on a transparent background."""
+        svg = _render(self.dot, "svg").decode()
+        # Graphviz's titles are internal names, which a browser would show as tooltips.
+        return re.sub(r"<(!--.*?--|title>.*?</title)>\n", "", svg[svg.index("<svg") :], flags=re.S)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the drawing as .svg, .png, .pdf or .dot, by the path's extension."""
+        extension = Path(path).suffix.lower()
+        if extension in (".svg", ".dot"):
+            content = (self.svg if extension == ".svg" else self.dot).encode()
+        elif extension == ".png":
+            content = _render(self.dot.replace("{", "{ dpi=144", 1), "png")
+        elif extension == ".pdf":
+            content = _render(self.dot, "pdf")
+        else:
+            raise ValueError(
+                f"cannot tell the format of {path}: end it in .svg, .png, .pdf or .dot"
+            )
+        write_atomically(path, content)
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+    def __repr__(self) -> str:
+        return "<Picture: it shows itself in a notebook; here, use .save('picture.svg')>"
+
+    @staticmethod
+    def text(words: object, longest: int = LONGEST_NAME) -> str:
+        """Anybody's text, made safe to put inside an HTML-like label of DOT."""
+        # Graphviz would expand \N and its like, and it drops a "]" unless that is an entity.
+        escaped = html.escape(printable(words, longest), quote=False).replace("\\", "\\\\")
+        return escaped.replace("]", "&#93;") or " "
+
+
+def _render(dot: str, format: str) -> bytes:
+    try:
+        import pygraphviz
+    except ImportError:
+        return _render_with_system_graphviz(dot, format)
+    with _one_at_a_time, _silenced_stderr():
+        return bytes(pygraphviz.AGraph(string=dot).draw(format=format, prog="dot"))
+
+
+def _render_with_system_graphviz(dot: str, format: str) -> bytes:
+    import graphviz
+
+    try:
+        return bytes(graphviz.pipe("dot", format, dot.encode(), quiet=True))
+    except graphviz.ExecutableNotFound:
+        raise OSError(
+            "drawing needs Graphviz: run `pip install 'pygraphviz>=2.0'`, or install Graphviz so "
+            "that `dot` is on the PATH. The picture's .dot text needs neither"
+        ) from None
+
+
+@contextlib.contextmanager
+def _silenced_stderr() -> Iterator[None]:
+    """Graphviz's C code complains about font settings straight to file descriptor 2."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)

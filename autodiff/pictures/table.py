@@ -1,0 +1,78 @@
+"""A graph as a table: one row per node."""
+
+import html
+
+from autodiff.notation import abridged, columns, number
+from autodiff.pictures.view import View
+from autodiff.value import Value
+
+MOST_ROWS = 60
+
+
+class Table:
+    """Rows of text. It prints aligned in a terminal, and shows as HTML in a notebook.
+
+    Attributes:
+        rows: The cells, the headings first.
+        note: What was left out, if anything.
+    """
+
+    def __init__(self, rows: list[list[str]], note: str = "") -> None:
+        self.rows = rows
+        self.note = note
+
+    def __repr__(self) -> str:
+        return f"{columns(self.rows)}\n{self.note}".rstrip()
+
+    def _repr_html_(self) -> str:
+        def line(cells: list[str], tag: str) -> str:
+            parts = (
+                f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>' for cell in cells
+            )
+            return f"<tr>{''.join(parts)}</tr>"
+
+        body = "\n".join(line(cells, "td") for cells in self.rows[1:])
+        note = f"<p>{html.escape(self.note)}</p>" if self.note else ""
+        # These classes stop a notebook from typesetting a label that has $ signs in it.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><table><thead>{line(self.rows[0], "th")}'
+            f"</thead>\n<tbody>{body}</tbody></table>{note}</div>"
+        )
+
+
+def table(root: Value, max_rows: int = MOST_ROWS) -> Table:
+    """One row per node: its name, expression, value, local partials and, after a sweep, adjoint.
+
+    Of a graph with more than `max_rows` nodes, it lists the first and the last.
+
+    >>> x = Value(3.0, label="x")
+    >>> y = 2 * x.log()
+    >>> y.backward()
+    >>> table(y)
+    node  expression  value  local partials  adjoint
+    ----  ----------  -----  --------------  -------
+    x     input       3                      0.6667
+    v2    log(x)      1.099  x: 0.3333       2
+    v3    2 * v2      2.197  v2: 2           1
+    """
+    view = View(root)
+    headings = ["node", "expression", "value", "local partials"]
+    headings += ["tangent"] * view.has_tangents + ["adjoint"] * view.has_adjoints
+
+    def row(node: Value) -> list[str]:
+        partials = abridged(
+            node._edges(), lambda edge: f"{view.name(edge[0])}: {number(edge[1])}", ", "
+        )
+        cells = [view.name(node), view.expression(node), number(node._data), partials]
+        cells += [number(node.tangent or 0.0)] * view.has_tangents
+        return cells + [number(node.grad)] * view.has_adjoints
+
+    count = len(view.nodes)
+    if count <= max_rows:
+        return Table([headings, *map(row, view.nodes)])
+    first, last = view.nodes[: max_rows // 2], view.nodes[count - (max_rows + 1) // 2 :]
+    return Table(
+        [headings, *map(row, first), ["…"] * len(headings), *map(row, last)],
+        f"{count - max_rows:,} of {count:,} nodes are left out. "
+        f"For all of them: ad.table(root, max_rows={count})",
+    )

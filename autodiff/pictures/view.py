@@ -1,0 +1,25 @@
+"""What a table and a picture both need to know about a graph."""
+
+from autodiff.notation import expression, inputs_first, namer
+from autodiff.value import Value
+
+
+class View:
+    """A graph's nodes in the textbook's order, their names, and which sweeps have run."""
+
+    def __init__(self, root: Value) -> None:
+        if not isinstance(root, Value):
+            raise TypeError(
+                f"expected the Value at the end of a graph, not a {type(root).__name__}. Call a "
+                "function on Values first; add several results up with ad.sum"
+            )
+        self.root = root
+        self.nodes = inputs_first(root.nodes())
+        self.name = namer(self.nodes)
+        # A leaf's .grad may be left over from another graph, so ask the inner nodes.
+        self.has_adjoints = root.grad != 0 or any(node.grad for node in self.nodes if node.op)
+        self.has_tangents = root.tangent is not None
+
+    def expression(self, node: Value) -> str:
+        """What the node computes, in terms of its parents' names."""
+        return expression(node, self.name)

@@ -1,0 +1,118 @@
+"""One call of a function, recorded on fresh inputs: what every transform is built on.
+
+Derivatives nest without tags. In `grad(lambda x: x * grad(lambda y: x + y)(1.0))`, the inner
+call makes a fresh node for y, and sees that its result depends on x, a node older than the call.
+It then runs the catalogue's rules on Values in place of floats, so the derivative it returns is
+itself a graph, which the outer call sweeps like any other.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from autodiff import faults, tracing
+from autodiff.graph import Fan, ancestors, next_index
+from autodiff.operation import Number, as_float
+from autodiff.structure import flatten
+from autodiff.sweeps import forward_sweep, reverse_sweep
+from autodiff.value import Value, make_node
+
+
+class Recording:
+    """The graph of `f(*args)`, ready to be swept in either direction, any number of times."""
+
+    def __init__(self, f: Callable[..., Any], args: Sequence[Any]) -> None:
+        self.start = start = next_index()
+        numbers, self.input_structure = flatten(tuple(args))
+        self.arguments = [+x if isinstance(x, Value) else Value(x) for x in numbers]
+        self.results, self.output_structure = results_of(
+            f, self.input_structure.rebuild(self.arguments)
+        )
+        graph = ancestors(self.arguments + self.results, since=start)
+        if not tracing.active():
+            for result in self.results:
+                faults.check_result(result)
+
+        # What the sweeps run over: the graph itself, or its twin whose partials are Values.
+        self.inputs, self.outputs, self.nodes = self.arguments, self.results, graph
+        self.nested = tracing.active() or any(node._index < start for node in graph[:1])
+        if self.nested:
+            twins = rederive(graph, self.arguments, _partials_as_values)
+            self.inputs = [twins[node] for node in self.arguments]
+            self.outputs = [twins.setdefault(node, make_node(0.0, None)) for node in self.results]
+            self.nodes = list(twins.values())
+
+    def value(self) -> Any:
+        """What `f` returned."""
+        results = self.results if self.nested else [node._data for node in self.results]
+        return self.output_structure.rebuild(results)
+
+    def pull_back(self, cotangents: Iterable[tuple[Value, Any]]) -> list[Any]:
+        """The inputs' adjoints, from a reverse sweep seeded with (output, adjoint) pairs."""
+        seeds = list(cotangents)
+        # An output with no seed is left out, so that its missing slopes do no harm.
+        whole = len(seeds) == len(self.outputs)
+        nodes = self.nodes if whole else ancestors(output for output, _ in seeds)
+        adjoints: dict[Value, Any] = dict.fromkeys(nodes, 0.0)
+        for output, cotangent in seeds:
+            adjoints[output] += cotangent
+        reverse_sweep(nodes, adjoints)
+        gradient = [adjoints.get(node, 0.0) for node in self.inputs]
+        if not (tracing.active() or all(map(faults.is_finite, gradient))):
+            raise faults.in_reverse_sweep(nodes, adjoints)
+        return self._of_one_kind(gradient)
+
+    def push_forward(self, direction: Iterable[tuple[Value, Any]]) -> list[Any]:
+        """The outputs' tangents, from a forward sweep seeded with (input, tangent) pairs."""
+        tangents = dict(direction)
+        forward_sweep(self.nodes, tangents)
+        derivatives = [tangents[node] for node in self.outputs]
+        if not (tracing.active() or all(map(faults.is_finite, derivatives))):
+            raise faults.in_forward_sweep(self.nodes, tangents)
+        return self._of_one_kind(derivatives)
+
+    def _of_one_kind(self, numbers: list[Any]) -> list[Any]:
+        if self.nested or any(isinstance(number, Number) for number in numbers):
+            return list(map(as_node, numbers))
+        return numbers
+
+
+def results_of(f: Callable[..., Any], args: Sequence[Any]) -> tuple[list[Value], Any]:
+    """Call `f`. Return every number in its result as a node, and their structure."""
+    result = f(*args)
+    try:
+        numbers, structure = flatten(result)
+    except TypeError as error:
+        raise TypeError(f"the function must return numbers: {error}") from None
+    return list(map(as_node, numbers)), structure
+
+
+def as_node(number: Any) -> Value:
+    """A Value as it is, and a plain number as a new leaf."""
+    return number if isinstance(number, Value) else make_node(as_float(number), None)
+
+
+def rederive(
+    nodes: Iterable[Value],
+    inputs: Iterable[Value],
+    partials_of: Callable[[Value, list[int]], list[Any]],
+) -> dict[Value, Value]:
+    """A twin for each node that depends on the inputs: the same edges, with other partials.
+
+    `partials_of(node, positions)` gives the partials in those operands, as any kind of number.
+    """
+    twins = {node: make_node(node._data, None) for node in inputs}
+    for node in nodes:
+        if node.op is not None and node not in twins:
+            operands = node.operands
+            positions = [i for i in node.op.flows_to(operands, Value) if operands[i] in twins]
+            if positions:
+                parents = [twins[operands[i]] for i in positions]
+                fan = Fan(operands, parents, partials_of(node, positions))
+                twins[node] = make_node(node._data, node.op, fan)
+                twins[node].label = node.label
+    return twins
+
+
+def _partials_as_values(node: Value, positions: list[int]) -> list[Any]:
+    assert node.op is not None
+    return node.op.partials(node.operands, node, positions)

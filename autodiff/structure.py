@@ -1,0 +1,110 @@
+"""Taking nested lists, tuples, dicts and arrays of numbers apart, and rebuilding them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from autodiff.operation import Number, as_float, is_array
+
+
+class Structure(NamedTuple):
+    """Nested containers with the numbers taken out."""
+
+    kind: Any  # A container's type, or "number", or "array"
+    keys: tuple[Any, ...] = ()  # A dict's keys, or an array's shape
+    children: tuple[Structure, ...] = ()
+
+    def rebuild(self, numbers: Iterable[Any]) -> Any:
+        """Containers of this structure, holding these numbers."""
+        return self._take(iter(numbers))
+
+    def _take(self, numbers: Iterator[Any]) -> Any:
+        if self.kind == "number":
+            return next(numbers)
+        if self.kind == "array":
+            return as_array(list(itertools.islice(numbers, math.prod(self.keys))), self.keys)
+        children = [child._take(numbers) for child in self.children]
+        if self.kind is dict:
+            return dict(zip(self.keys, children, strict=True))
+        return self.kind(*children) if hasattr(self.kind, "_fields") else self.kind(children)
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """The shape of the array that holds the same numbers; None for a dict or a ragged list."""
+        if self.kind in ("number", "array"):
+            return self.keys
+        shapes = {child.shape for child in self.children} or {()}
+        inner = shapes.pop()
+        return (
+            None if self.kind is dict or shapes or inner is None else (len(self.children), *inner)
+        )
+
+    def paths(self) -> list[str]:
+        """How to reach each number: `['w'][0]`."""
+        if self.kind in ("number", "array"):
+            places = itertools.product(*map(range, self.keys))
+            return [str(list(place)) if place else "" for place in places]
+        steps = zip(self.keys or range(len(self.children)), self.children, strict=True)
+        return [f"[{key!r}]{path}" for key, child in steps for path in child.paths()]
+
+    def match(self, thing: Any, what: str) -> list[Any]:
+        """The numbers of `thing`, which must be shaped like this. A list may stand for an array."""
+        numbers, other = flatten(thing)
+        if other == self or (self.shape is not None and other.shape == self.shape):
+            return numbers
+        if self.kind is dict and other.kind is dict and set(self.keys) == set(other.keys):
+            parts = [thing[key] for key in self.keys]
+        elif isinstance(thing, (list, tuple)) and self.kind is not dict and self.shape is None:
+            parts = list(thing)
+        else:
+            parts = []
+        if not parts or len(parts) != len(self.children):
+            raise ValueError(f"{what} should be {self}, but is {other}")
+        pairs = zip(self.children, parts, strict=True)
+        return [number for child, part in pairs for number in child.match(part, what)]
+
+    def __str__(self) -> str:
+        if self.shape is not None:
+            return f"of shape {self.shape}" if self.shape else "one number"
+        if self.kind is dict:
+            return f"a dict with keys {list(self.keys)}"
+        return f"a {self.kind.__name__} of {len(self.children)} parts"
+
+
+NUMBER = Structure("number")
+
+
+def flatten(thing: Any) -> tuple[list[Any], Structure]:
+    """The numbers inside nested containers, as floats or Values, and their structure."""
+    numbers: list[Any] = []
+
+    def visit(part: Any) -> Structure:
+        if type(part) is float or isinstance(part, Number):
+            numbers.append(part)
+            return NUMBER
+        if isinstance(part, dict):
+            return Structure(dict, tuple(part), tuple(map(visit, part.values())))
+        if isinstance(part, (list, tuple)):
+            return Structure(type(part), (), tuple(map(visit, part)))
+        if is_array(part):
+            import numpy as np
+
+            array = np.asarray(part)
+            for element in array.ravel().tolist():
+                numbers.append(element if isinstance(element, Number) else as_float(element))
+            return Structure("array", array.shape)
+        numbers.append(as_float(part))
+        return NUMBER
+
+    return numbers, visit(thing)
+
+
+def as_array(numbers: list[Any], shape: tuple[int, ...]) -> Any:
+    """An array of floats, or of objects if the numbers are Values."""
+    import numpy as np
+
+    kind = object if any(isinstance(number, Number) for number in numbers) else float
+    return np.fromiter(numbers, kind, len(numbers)).reshape(shape)

@@ -1,0 +1,75 @@
+"""The chain rule, in both directions, over the same nodes and the same recorded partials.
+
+The two sweeps know no particular operation and no particular kind of number. They keep their
+results in a dict, so a sweep that fails has changed nothing.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from autodiff import faults
+from autodiff.graph import Fan
+from autodiff.operation import as_float
+
+if TYPE_CHECKING:
+    from autodiff.value import Value
+
+
+def reverse_sweep(nodes: Sequence[Value], adjoints: dict[Value, Any]) -> None:
+    """Last node first, add its adjoint times the local partial to each parent's adjoint."""
+    for node in reversed(nodes):
+        adjoint = adjoints[node]
+        if node._dx is not None:
+            adjoints[node._x] += adjoint * node._dx
+        elif type(node._x) is Fan:
+            for parent, partial in zip(node._x.parents, node._x.partials, strict=True):
+                adjoints[parent] += adjoint * partial
+        if node._dy is not None:
+            adjoints[node._y] += adjoint * node._dy
+
+
+def forward_sweep(nodes: Iterable[Value], tangents: dict[Value, Any]) -> None:
+    """First node first, make its tangent from its parents' tangents. The seeds are kept."""
+    for node in nodes:
+        if node not in tangents:
+            tangents[node] = chain_rule(node._edges(), tangents)
+
+
+def chain_rule(edges: Iterable[tuple[Any, Any]], tangents: Mapping[Any, Any]) -> Any:
+    """The sum, over (parent, partial) edges, of the partial times the parent's tangent."""
+    total = None
+    for parent, partial in edges:
+        tangent = tangents[parent]
+        if type(tangent) is float and tangent == 0:
+            continue  # A parent that stands still adds nothing, even through a missing slope.
+        total = partial * tangent if total is None else total + partial * tangent
+    return 0.0 if total is None else total
+
+
+def checked_adjoints(nodes: Sequence[Value]) -> dict[Value, float]:
+    """The last node's derivative in every node, or a DomainError that names the fault."""
+    faults.check_result(nodes[-1])
+    adjoints = dict.fromkeys(nodes, 0.0)
+    adjoints[nodes[-1]] = 1.0
+    reverse_sweep(nodes, adjoints)
+    if not all(map(math.isfinite, adjoints.values())):
+        raise faults.in_reverse_sweep(nodes, adjoints)
+    return adjoints
+
+
+def checked_tangents(nodes: Sequence[Value], direction: Mapping[Value, Any]) -> dict[Value, float]:
+    """Every node's derivative along `direction`, or a DomainError that names the fault."""
+    if not isinstance(direction, Mapping):
+        raise TypeError("give the direction as a dict from leaves to tangents, such as {x: 1.0}")
+    for leaf in direction:
+        if getattr(leaf, "op", "no Value") is not None:
+            raise ValueError(f"only a leaf Value can be given a tangent, not {leaf!r}")
+    faults.check_result(nodes[-1])
+    tangents = {leaf: as_float(tangent) for leaf, tangent in direction.items()}
+    forward_sweep(nodes, tangents)
+    if not math.isfinite(tangents[nodes[-1]]):
+        raise faults.in_forward_sweep(nodes, tangents)
+    return tangents

@@ -1,0 +1,42 @@
+"""The core's one concession to the compiler: it notices when a function is being recorded.
+
+Compiled code repeats the recorded operations on new numbers. Whatever looks at a number behind
+the graph's back would be frozen at its first answer, so it is refused while recording.
+"""
+
+import os
+import sys
+from contextvars import ContextVar
+from typing import Any
+
+from autodiff.errors import TraceError
+
+# While recording, the list of (leaf, new value) that `assign` has been given. Otherwise None.
+assignments: ContextVar[list[tuple[Any, Any]] | None] = ContextVar("assignments", default=None)
+
+
+def active() -> bool:
+    """Whether this thread is recording a function for the compiler."""
+    return assignments.get() is not None
+
+
+def forbid(deed: str, way_out: str) -> None:
+    """Raise a TraceError if a function is being recorded. Otherwise do nothing."""
+    if assignments.get() is not None:
+        raise refusal(deed, way_out)
+
+
+def refusal(deed: str, way_out: str) -> TraceError:
+    """A TraceError that names the user's line: the nearest one outside this package and NumPy."""
+    import traceback
+
+    libraries = tuple(
+        os.path.dirname(sys.modules[name].__file__ or name) + os.sep
+        for name in ("autodiff", "numpy")
+    )
+    stack = traceback.extract_stack()
+    frame = next(frame for frame in reversed(stack) if not frame.filename.startswith(libraries))
+    code = f" (`{frame.line}`)" if frame.line else ""
+    return TraceError(
+        f"{frame.filename}, line {frame.lineno}{code} {deed}, which cannot be compiled: {way_out}"
+    )

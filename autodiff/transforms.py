@@ -1,0 +1,169 @@
+"""Functions of functions: gradients, directional derivatives, Jacobians and Hessians.
+
+An argument is a number, or a list, tuple, dict or NumPy array of them, nested at will. Results are
+plain floats and float arrays, unless they depend on a Value from outside the call: then they are
+Values, and can be differentiated again. No transform touches any `.grad`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from autodiff.recording import Recording
+from autodiff.structure import Structure, as_array
+
+Function = Callable[..., Any]
+Argnums = int | Sequence[int]
+
+
+def grad(f: Function, argnums: Argnums = 0) -> Function:
+    """The function that gives `f`'s gradient in argument `argnums`, or in a tuple of them.
+
+    >>> grad(lambda x: x**3)(2.0), grad(grad(lambda x: x**3))(2.0)
+    (12.0, 12.0)
+    >>> grad(lambda p: p["w"] * p["x"])({"w": 2, "x": 5})
+    {'w': 5.0, 'x': 2.0}
+    """
+    both = value_and_grad(f, argnums)
+    return lambda *args, **kwargs: both(*args, **kwargs)[1]
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+    """The function that gives `f`'s value and its gradient, from one call of `f`.
+
+    >>> value_and_grad(lambda x: x[0] * x[1])([3.0, 4.0])
+    (12.0, [4.0, 3.0])
+    """
+    _require_function(f)
+
+    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        recording = _record(f, argnums, args, kwargs)
+        require_one_number(recording.output_structure)
+        adjoints = recording.pull_back([(recording.outputs[0], 1.0)])
+        gradients = recording.input_structure.rebuild(adjoints)
+        return recording.value(), gradients if isinstance(argnums, Sequence) else gradients[0]
+
+    return both
+
+
+def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`f(*primals)` and its derivative in the direction `tangents`, by forward mode.
+
+    >>> jvp(lambda x, y: x * y, (3.0, 4.0), (1.0, 0.0))
+    (12.0, 4.0)
+    """
+    if not (isinstance(primals, (tuple, list)) and isinstance(tangents, (tuple, list))):
+        raise TypeError(
+            "primals and tangents are tuples, one entry per argument: jvp(f, (x,), (v,))"
+        )
+    recording = Recording(f, primals)
+    direction = recording.input_structure.match(tuple(tangents), "the tuple of tangents")
+    derivatives = recording.push_forward(zip(recording.inputs, direction, strict=True))
+    return recording.value(), recording.output_structure.rebuild(derivatives)
+
+
+def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
+    """`f(*primals)`, and a pullback from the result's adjoint to a tuple of the primals' adjoints.
+
+    >>> value, pullback = vjp(lambda x, y: x * y, 3.0, 4.0)
+    >>> value, pullback(1.0)
+    (12.0, (4.0, 3.0))
+    """
+    recording = Recording(f, primals)
+
+    def pullback(cotangent: Any) -> Any:
+        seeds = recording.output_structure.match(cotangent, "the cotangent")
+        adjoints = recording.pull_back(zip(recording.outputs, seeds, strict=True))
+        return recording.input_structure.rebuild(adjoints)
+
+    return recording.value(), pullback
+
+
+def jacobian(
+    f: Function, argnums: Argnums = 0, mode: Literal["auto", "forward", "reverse"] = "auto"
+) -> Function:
+    """The function that gives `f`'s Jacobian, an array of shape output + input.
+
+    Forward mode takes a sweep per input, reverse mode one per output, and "auto" the fewer. A dict
+    or a ragged list counts as the flat vector of its numbers. With a tuple of `argnums`, the result
+    is a tuple of Jacobians.
+
+    >>> jacobian(lambda x: [x[0] * x[1], x[1]])([3.0, 4.0])
+    array([[4., 3.],
+           [0., 1.]])
+    """
+    _require_function(f)
+    if mode not in ("auto", "forward", "reverse"):
+        raise ValueError(f"mode is 'auto', 'forward' or 'reverse', not {mode!r}")
+    if isinstance(argnums, Sequence):
+        return _each([jacobian(f, argnum, mode) for argnum in argnums])
+
+    def matrix(*args: Any, **kwargs: Any) -> Any:
+        recording = _record(f, argnums, args, kwargs)
+        inputs, outputs = recording.inputs, recording.outputs
+        if mode == "forward" or (mode == "auto" and len(inputs) < len(outputs)):
+            columns = [recording.push_forward([(node, 1.0)]) for node in inputs]
+            entries = [entry for row in zip(*columns, strict=True) for entry in row]
+        else:
+            entries = [entry for node in outputs for entry in recording.pull_back([(node, 1.0)])]
+        output_shape = _shape(recording.output_structure, len(outputs))
+        input_shape = _shape(recording.input_structure.children[0], len(inputs))
+        return as_array(entries, output_shape + input_shape)
+
+    return matrix
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """The function that gives `f`'s Hessian, an array of shape input + input.
+
+    With a tuple of `argnums`, the result is a tuple of tuples of blocks.
+
+    >>> hessian(lambda x: x[0] ** 2 * x[1])([3.0, 4.0])
+    array([[8., 6.],
+           [6., 0.]])
+    """
+    if isinstance(argnums, Sequence):
+        return _each([jacobian(grad(f, argnum), argnums) for argnum in argnums])
+    return jacobian(grad(f, argnums), argnums)
+
+
+def require_one_number(result: Structure) -> None:
+    """Refuse a function's result unless it is a single number."""
+    if result.shape != ():
+        raise TypeError(
+            f"a gradient needs a function that returns one number, but the result is {result}: "
+            "add its numbers up with ad.sum, or use ad.jacobian"
+        )
+
+
+def _record(
+    f: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Recording:
+    positions = list(argnums) if isinstance(argnums, Sequence) else [argnums]
+    if not all(-len(args) <= position < len(args) for position in positions):
+        raise TypeError(f"argnums is {argnums}, but {len(args)} positional argument(s) were given")
+    if len({position % len(args) for position in positions}) < len(positions):
+        raise ValueError(f"argnums {argnums} names an argument twice")
+
+    def of_chosen(*chosen: Any) -> Any:
+        arguments = list(args)
+        for position, argument in zip(positions, chosen, strict=True):
+            arguments[position] = argument
+        return f(*arguments, **kwargs)
+
+    return Recording(of_chosen, [args[position] for position in positions])
+
+
+def _each(functions: list[Function]) -> Function:
+    return lambda *args, **kwargs: tuple(function(*args, **kwargs) for function in functions)
+
+
+def _shape(structure: Structure, size: int) -> tuple[int, ...]:
+    return (size,) if structure.shape is None else structure.shape
+
+
+def _require_function(f: Any) -> None:
+    if not callable(f):
+        raise TypeError(
+            f"expected a function, not a {type(f).__name__}. For a graph that is already "
+            "recorded, call its backward() and read each leaf's .grad"
+        )

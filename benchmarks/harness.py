@@ -1,0 +1,99 @@
+"""Timing contenders fairly, and printing the results as Markdown."""
+
+import gc
+import importlib
+import math
+import statistics
+import time
+
+import numpy as np
+
+ROUNDS = 5
+SECONDS_A_ROUND = 0.15
+missing_peers = set()
+
+
+def peer(name):
+    """A peer's module, or None if it is not installed."""
+    try:
+        module = importlib.import_module(name)
+    except ImportError:
+        missing_peers.add(name.split(".")[0])
+        return None
+    if name == "jax":
+        module.config.update("jax_enable_x64", True)
+    return module
+
+
+def once(call):
+    """The seconds that one call takes, and its result."""
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def race(contenders, check=True, rounds=ROUNDS):
+    """Seconds per call of each contender: the median of rounds in which they take turns.
+
+    A first, untimed call must give the same numbers from all. The garbage collector stays on.
+    """
+    contenders = {name: call for name, call in contenders.items() if call}
+    results = {name: call() for name, call in contenders.items()}
+    if check:
+        require_same(results)
+    times = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, call in contenders.items():
+            gc.collect()
+            calls, start = 0, time.perf_counter()
+            while (elapsed := time.perf_counter() - start) < SECONDS_A_ROUND:
+                burst = calls // 4 + 1  # So that reading the clock costs next to nothing.
+                for _ in range(burst):
+                    call()
+                calls += burst
+            times[name].append(elapsed / calls)
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def require_same(results):
+    def flat(result):
+        if isinstance(result, (tuple, list)):
+            return np.concatenate([flat(part) for part in result])
+        return np.ravel(np.asarray(result, float))
+
+    first, *_ = results.values()
+    for name, result in results.items():
+        np.testing.assert_allclose(flat(result), flat(first), rtol=1e-6, atol=1e-9, err_msg=name)
+
+
+def duration(seconds):
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size or unit == "µs":
+            return f"{float(f'{seconds / size:.3g}'):g} {unit}"
+
+
+def print_table(title, headings, rows):
+    print(f"### {title}\n")
+    for row in [headings, ["---"] * len(headings), *rows]:
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)
+
+
+def print_races(title, races, ours="ours", mean=False):
+    """A row per race. Beside each other time stands how many times faster `ours` is."""
+    names = list(dict.fromkeys(name for times in races.values() for name in times))
+
+    def cell(times, name):
+        if name not in times:
+            return "–"
+        ratio = f" ({times[name] / times[ours]:.1f}×)" if name != ours else ""
+        return duration(times[name]) + ratio
+
+    def geometric_mean(name):
+        ratios = [times[name] / times[ours] for times in races.values() if name in times]
+        return f"**{math.prod(ratios) ** (1 / len(ratios)):.1f}×**" if name != ours else ""
+
+    rows = [[case, *(cell(times, name) for name in names)] for case, times in races.items()]
+    if mean:
+        rows.append(["geometric mean", *map(geometric_mean, names)])
+    print_table(title, ["", *names], rows)

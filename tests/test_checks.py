@@ -1,0 +1,71 @@
+"""The gradient check and the op counter, and that each of them can fail."""
+
+import math
+
+import pytest
+
+import autodiff as ad
+from tests.programs import random_program
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_gradcheck_passes_right_programs(seed):
+    report = ad.gradcheck(*random_program(seed))
+    assert report and report.max_error < 1e-7
+
+
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [(ad.log, 1e-9), (ad.exp, 300), (lambda x: ad.sin(1e5 * x), 1), (lambda x: x + 1e9, 1)],
+)
+def test_gradcheck_passes_at_odd_scales(f, x):
+    assert ad.gradcheck(f, x)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-12])
+@pytest.mark.parametrize("factor", [-1, 1.0001])
+def test_gradcheck_names_a_wrong_rule(factor, scale):
+    planted = ad.primitive("planted", math.sin, lambda x, out: factor * ad.cos(x))
+    report = ad.gradcheck(lambda x, y: scale * ad.exp(planted(x * y)), 0.5, 0.7)
+    assert not report
+    assert "The rule of planted is wrong" in str(report) and "rule of exp" not in str(report)
+
+
+@pytest.mark.parametrize("x", [2.0, 1e-12])
+def test_gradcheck_notices_a_cut_graph(x):
+    report = ad.gradcheck(lambda x: 1 + ad.Value(x.data), x)
+    assert not report and "cut its graph" in str(report)
+
+
+@pytest.mark.parametrize("f", [ad.relu, abs, lambda x: x if x > 0 else 3 * x])
+def test_a_kink_is_reported_and_is_no_failure(f):
+    report = ad.gradcheck(f, 0.0)
+    assert report.ok and "kink" in str(report)
+    assert ad.gradcheck(f, 1e-7).ok and "kink" not in str(ad.gradcheck(f, 1.0))
+
+
+def test_gradcheck_leaves_given_leaves_as_they_were():
+    w = ad.Value(2.0, label="w")
+    report = ad.gradcheck(lambda _: [w * w, w], [w])
+    assert [row.reverse for row in report.rows] == [4, 1] and (w.data, w.grad) == (2, 0)
+
+
+def test_a_wasteful_rule_raises_the_count_and_c():
+    lean = ad.primitive("lean", math.exp, lambda x, out: out)
+    wasteful = ad.primitive("wasteful", math.exp, lambda x, out: (out + 1 - 1) * 2 / 2)
+    before, after = ad.count_ops(lean, 1.0), ad.count_ops(wasteful, 1.0)
+    assert (before.c, before.reverse, after.c, after.reverse) == (0, 3, 4, 7)
+
+
+def test_a_wasteful_sweep_breaks_the_bound(monkeypatch):
+    sweep = ad.cost.reverse_sweep
+    monkeypatch.setattr(ad.cost, "reverse_sweep", lambda *args: (sweep(*args), sweep(*args)))
+    assert not ad.count_ops(lambda x, y: x * y, 1, 2).holds
+
+
+def test_many_operand_nodes_count_their_elementary_operations():
+    assert ad.count_ops(ad.dot, [1] * 5, [2] * 5).n_f == 9
+    assert ad.count_ops(lambda x: ad.dot([*x, 3], [1] * 5), [1] * 4).n_f == 9
+    assert ad.count_ops(ad.sum, [1] * 5).n_f == 4
+    assert ad.count_ops(lambda x: ad.stop_gradient(x * x) * x, 1).n_f == 3
+    assert ad.count_ops(lambda x: x**3, 2).c == 2 < ad.count_ops(pow, 2, 3).c

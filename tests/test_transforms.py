@@ -1,0 +1,121 @@
+import itertools
+import math
+from collections import namedtuple
+
+import numpy as np
+import pytest
+import scipy.optimize
+
+import autodiff as ad
+from autodiff import Value
+from tests.programs import central_differences, random_program
+
+MODES = {
+    "grad": lambda f, x: ad.grad(f)(x),
+    "jvp": lambda f, x: ad.jvp(f, (x,), (1.0,))[1],
+    "vjp": lambda f, x: ad.vjp(f, x)[1](1.0)[0],
+    "jacobian": lambda f, x: ad.jacobian(f, mode="forward")(x)[()],
+}
+
+
+def rosenbrock(x):
+    return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+
+@pytest.mark.parametrize(("outer", "inner"), list(itertools.product(MODES.values(), repeat=2)))
+def test_no_perturbation_confusion(outer, inner):
+    assert outer(lambda x: x * inner(lambda y: x + y, 1.0), 1.0) == 1
+    assert outer(lambda x: x * inner(lambda y: x * y, x), 3.0) == 6
+    assert outer(lambda x: inner(lambda y: x, 1.0), 3.0) == 0
+
+
+def test_any_order_in_any_mix():
+    for modes in itertools.product([MODES["grad"], MODES["jvp"]], repeat=4):
+        f = lambda x: ad.sin(2 * x)  # noqa: E731
+        for mode in modes:
+            f = lambda x, f=f, mode=mode: mode(f, x)  # noqa: E731
+        assert f(0.3) == pytest.approx(16 * math.sin(0.6))
+
+
+def test_a_zero_adjoint_still_has_a_derivative():
+    assert ad.grad(ad.grad(lambda x: (x * 2) * (x * 3)))(0.0) == 12
+
+
+def test_a_gradient_has_its_arguments_structure():
+    Pair = namedtuple("Pair", "a b")
+    tree = {"w": np.array([[1, 2]]), "rest": [Pair(3.0, (4,)), 5]}
+    gradient = ad.grad(lambda p: np.sum(p["w"] ** 2) * p["rest"][0].b[0])(tree)
+    assert gradient["w"].dtype == float and gradient["w"].tolist() == [[8, 16]]
+    assert gradient["rest"] == [Pair(0, (5,)), 0] and type(gradient["rest"][0]) is Pair
+    assert ad.grad(lambda x, y, k: k * x * y, (1, 0))(2, 3, k=2) == (4, 6)
+    assert ad.grad(lambda x: 4)([1, 2]) == [0, 0]
+
+
+def test_results_that_depend_on_an_outside_value_are_values():
+    w = Value(3.0)
+    slope = ad.grad(lambda x: w * w * x)(1.0)
+    assert w.grad == 0
+    slope.backward()
+    assert (slope.data, w.grad) == (9, 6)
+    assert ad.grad(lambda x: x * ad.sqrt(w - 3))(1.0).data == 0
+    assert type(ad.grad(lambda x: x * Value(2.0))(1.0)) is float
+
+
+@pytest.mark.parametrize("mode", ["auto", "forward", "reverse"])
+def test_jacobian_has_shape_output_plus_input(mode):
+    matrix = np.arange(6.0).reshape(3, 2)
+    jacobian = ad.jacobian(lambda x: matrix @ x, mode=mode)(np.ones((2, 4)))
+    assert np.array_equal(jacobian, np.einsum("ik,jl->ijkl", matrix, np.eye(4)))
+    assert ad.jacobian(lambda x: [x, 1, x], mode=mode)(2).tolist() == [1, 0, 1]
+
+
+def test_tangents_are_matched_by_key_and_by_shape():
+    assert ad.jvp(lambda p: p["a"] - p["b"], ({"a": 1, "b": 2},), ({"b": 1, "a": 0},))[1] == -1
+    assert ad.jvp(lambda x, y: x[0] * y, (np.ones(2), 2), ([1, 0], 0))[1] == 2
+    with pytest.raises(ValueError, match="should be of shape"):
+        ad.jvp(sum, ([1, 2],), ([1, 2, 3],))
+    with pytest.raises(ValueError, match="cotangent"):
+        ad.vjp(lambda x: [x, x], 1)[1](1.0)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_hessians_of_random_programs(seed):
+    program, point = random_program(seed)
+    expected = central_differences(lambda x: np.array(ad.grad(program)(x)), point)
+    assert ad.hessian(program)(point) == pytest.approx(np.array(expected), abs=1e-6)
+
+
+def test_newtons_method_and_scipy():
+    x = np.array([-1.2, 1.0])
+    assert ad.hessian(rosenbrock)(x) == pytest.approx(scipy.optimize.rosen_hess(x))
+    result = scipy.optimize.minimize(ad.value_and_grad(rosenbrock), x, jac=True)
+    for _ in range(10):
+        x = x - np.linalg.solve(ad.hessian(rosenbrock)(x), ad.grad(rosenbrock)(x))
+    assert x == pytest.approx([1, 1]) and result.x == pytest.approx([1, 1], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: ad.grad(lambda x: [x, x])(1), TypeError, "jacobian"),
+        (lambda: ad.grad(lambda x: None)(1), TypeError, "must return numbers"),
+        (lambda: ad.grad(Value(1)), TypeError, "backward"),
+        (lambda: ad.grad(abs, 1)(1), TypeError, "argnums"),
+        (lambda: ad.jvp(abs, 1.0, 1.0), TypeError, "tuples"),
+        (lambda: ad.grad(ad.sqrt)(0), ad.DomainError, "sqrt"),
+        (lambda: ad.grad(ad.sqrt)(Value(0)), ad.DomainError, "sqrt"),
+        (lambda: ad.hessian(lambda x: x**1.5)(0), ad.DomainError, "pow"),
+        (lambda: ad.primitive("f", abs, lambda x: 1), TypeError, "then the result"),
+    ],
+)
+def test_mistakes_are_named(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+def test_a_primitive_works_to_any_order_and_never_goes_complex():
+    cbrt = ad.primitive("cbrt", lambda x: x ** (1 / 3), lambda x, out: 1 / (3 * out * out))
+    assert ad.grad(ad.grad(cbrt))(8.0) == pytest.approx(-2 / 9 / 32)
+    assert cbrt(ad.Dual(8, 12)).tangent == pytest.approx(1)
+    with pytest.raises(ad.DomainError, match="cbrt"):
+        cbrt(Value(-8))
