@@ -112,7 +112,7 @@ def gradcheck(f: Callable[..., Any], *args: Any) -> GradCheck:
         for leaf, path in zip(leaves, _paths(structure.children), strict=True)
     ]
     graphs = [output.nodes() for output in outputs]
-    adjoints = [checked_adjoints(graph) for graph in graphs]
+    adjoints = [checked_adjoints(output) for output in outputs]
     inner_nodes = [node for node in ancestors(outputs) if node.op is not None]
     kinks = [node for node in inner_nodes if _near_kink(node)]
     upstream_of_kinks = set(ancestors(kinks))

@@ -25,28 +25,33 @@ class Fan(NamedTuple):
 
 
 def ancestors(roots: Iterable[Value], since: int = 0) -> list[Value]:
-    """The roots and all that they depend on, oldest first.
+    """The roots and all that they depend on, oldest first."""
+    return sorted(zeros_for_ancestors(roots, since), key=by_index)
 
-    A node older than index `since` is listed, but the search does not go past it.
+
+def zeros_for_ancestors(roots: Iterable[Value], since: int = 0) -> dict[Value, Any]:
+    """The roots and all that they depend on, each with a 0 for a reverse sweep to add to.
+
+    A node older than index `since` is included, but the search does not go past it.
     """
-    seen = set(roots)
-    nodes = list(seen)
-    for node in nodes:  # The list grows while we walk it.
+    found = dict.fromkeys(roots, 0.0)
+    stack = list(found)
+    while stack:
+        node = stack.pop()
         if node._index < since:
             continue
         if node._dx is not None:
-            if node._x not in seen:
-                seen.add(node._x)
-                nodes.append(node._x)
-        elif type(node._x) is Fan and not seen.issuperset(node._x.parents):
-            unseen = set(node._x.parents) - seen
-            seen |= unseen
-            nodes += unseen
-        if node._dy is not None and node._y not in seen:
-            seen.add(node._y)
-            nodes.append(node._y)
-    nodes.sort(key=by_index)
-    return nodes
+            if node._x not in found:
+                found[node._x] = 0.0
+                stack.append(node._x)
+        elif type(node._x) is Fan:
+            for parent in itertools.filterfalse(found.__contains__, node._x.parents):
+                found[parent] = 0.0
+                stack.append(parent)
+        if node._dy is not None and node._y not in found:
+            found[node._y] = 0.0
+            stack.append(node._y)
+    return found
 
 
 def history(roots: Iterable[Value], since: int = 0, known: set[Value] | None = None) -> list[Value]:

@@ -7,6 +7,7 @@ numbers, it computes. Called on any other kind of number, it hands itself to tha
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 from collections.abc import Callable, Iterable, Sequence
@@ -134,9 +135,15 @@ class Variadic(Operation):
         return [every_partial[position] for position in positions]
 
 
+# A graph may hold the constant 2 a million times. One float object will do for them all.
+_shared_float = functools.lru_cache(maxsize=256)(float)
+
+
 def as_float(number: Any) -> float:
     """Any real number as a Python float. Unlike `float`, this refuses text."""
-    if isinstance(number, (float, int, numbers.Real)):
+    if type(number) is int:
+        return _shared_float(number)
+    if isinstance(number, (float, numbers.Real)):
         return float(number)
     if getattr(number, "ndim", None) == 0 and isinstance(number.item(), numbers.Real):
         return float(number.item())

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from autodiff import faults
-from autodiff.graph import Fan
+from autodiff.graph import Fan, by_index, zeros_for_ancestors
 from autodiff.operation import as_float
 
 if TYPE_CHECKING:
@@ -49,11 +49,12 @@ def chain_rule(edges: Iterable[tuple[Any, Any]], tangents: Mapping[Any, Any]) ->
     return 0.0 if total is None else total
 
 
-def checked_adjoints(nodes: Sequence[Value]) -> dict[Value, float]:
-    """The last node's derivative in every node, or a DomainError that names the fault."""
-    faults.check_result(nodes[-1])
-    adjoints = dict.fromkeys(nodes, 0.0)
-    adjoints[nodes[-1]] = 1.0
+def checked_adjoints(root: Value) -> dict[Value, float]:
+    """The root's derivative in every node, or a DomainError that names the fault."""
+    faults.check_result(root)
+    adjoints = zeros_for_ancestors([root])
+    nodes = sorted(adjoints, key=by_index)
+    adjoints[root] = 1.0
     reverse_sweep(nodes, adjoints)
     if not all(map(math.isfinite, adjoints.values())):
         raise faults.in_reverse_sweep(nodes, adjoints)

@@ -142,8 +142,7 @@ class Value(Scalar):
     def backward(self) -> None:
         """Run the reverse sweep. Leaves add the result to `.grad`; inner nodes replace theirs."""
         tracing.forbid("calls backward()", "use ad.grad")
-        adjoints = sweeps.checked_adjoints(self.nodes())
-        for node, adjoint in adjoints.items():
+        for node, adjoint in sweeps.checked_adjoints(self).items():
             node.grad = node.grad + adjoint if node.op is None else adjoint
 
     def forward(self, direction: Mapping[Value, SupportsFloat]) -> Dual:

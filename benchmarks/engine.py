@@ -4,6 +4,8 @@ import subprocess
 import sys
 import tracemalloc
 
+import numpy as np
+
 import autodiff as ad
 from benchmarks.harness import once, peer, print_races, print_table, race
 
@@ -51,7 +53,9 @@ def contenders(f, point, nodes):
     entries = {"ours": taped(ad.Value, f, point)}
     entries["micrograd"] = micrograd and taped(micrograd.Value, f, point)
     if nodes <= 50_000:
-        entries["autograd"] = autograd and (lambda: autograd.grad(f)(point))
+        entries["autograd"] = autograd and (
+            lambda: autograd.grad(lambda x: f(list(x)))(np.array(point))
+        )
         entries["PyTorch"] = torch and taped(
             lambda x: torch.tensor(x, dtype=torch.float64, requires_grad=True), f, point
         )
@@ -75,7 +79,7 @@ def python(code):
 def run():
     sys.setrecursionlimit(10**6)  # For micrograd's sort.
     races = {
-        f"{name}, {nodes:,}": race(contenders(*program(nodes), nodes))
+        f"{name}, {nodes:,}": race(contenders(*program(nodes), nodes), rounds=3)
         for name, program in PROGRAMS.items()
         for nodes in (100, 1000, 50_000, 200_000)
     }
