@@ -44,7 +44,7 @@ def _add_up(terms: Iterator[Any]) -> Any:
 
 def _dot(*factors: float) -> Any:
     half = len(factors) // 2
-    return _add_up(map(operator.mul, factors[:half], factors[half:]))
+    return _add_up(map(operator.mul, factors, factors[half:]))  # It stops with the shorter.
 
 
 def _pick(index: float, *xs: float) -> float:
@@ -78,7 +78,7 @@ def _share(x: Any, y: Any) -> Any:
 
 def _shares(xs: Sequence[Any], out: Any) -> list[Any]:
     winners = [x == out for x in xs]
-    count = maximum(sum.apply(winners), 1)  # A NaN has no winner.
+    count = _add_up(iter(winners)) + (out != out)  # A NaN equals nothing, so it has no winner.
     return [winner / count for winner in winners]
 
 
@@ -155,7 +155,7 @@ minimum = Operation("minimum", lambda x, y: -_max(-x, -y),
 
 # Many operands. Those of `dot` are one vector and then the other; `pick`'s first is the index.
 sum: Variadic = Variadic("sum", lambda *xs: _add_up(iter(xs)), lambda xs, out: [1.0] * len(xs))
-dot = Variadic("dot", _dot, lambda xs, out: [*xs[len(xs) // 2:], *xs[:len(xs) // 2]])
+dot = Variadic("dot", _dot, lambda xs, out: xs[len(xs) // 2:] + xs[:len(xs) // 2])
 max = Variadic("max", _max, _shares)
 pick = Variadic("pick", _pick, lambda xs, out: [0.0, *(xs[0] == i for i in range(len(xs) - 1))])
 

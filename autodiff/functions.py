@@ -31,9 +31,10 @@ def dot(xs: Iterable[Any], ys: Iterable[Any]) -> Any:
     >>> dot([Value(1.0), Value(2.0)], [3, 4])
     Value(data=11.0, grad=0.0, op='dot')
     """
-    if getattr(xs, "ndim", 1) > 1 or getattr(ys, "ndim", 1) > 1:
-        raise ValueError("dot takes two vectors; for matrices use the @ operator")
-    xs, ys = _numbers(xs), _numbers(ys)
+    if type(xs) is not list or type(ys) is not list:
+        if getattr(xs, "ndim", 1) > 1 or getattr(ys, "ndim", 1) > 1:
+            raise ValueError("dot takes two vectors; for matrices use the @ operator")
+        xs, ys = _numbers(xs), _numbers(ys)
     if len(xs) != len(ys):
         raise ValueError(f"dot needs two vectors of one length, not {len(xs)} and {len(ys)}")
     return catalogue.dot.apply(xs + ys) if xs else 0.0

@@ -218,7 +218,7 @@ def _wrong_rules(nodes: Sequence[Value]) -> list[str]:
             ) -> Any:
                 return op.compute(*floats[:position], x, *floats[position + 1 :])
 
-            if not math.isfinite(floats[position] + partial):
+            if not math.isfinite(floats[position] + partial + node.data):
                 continue
             slopes = _Slopes(alone, floats[position])
             try:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from autodiff.value import Value
@@ -16,7 +17,8 @@ next_index = itertools.count().__next__
 by_index = operator.attrgetter("_index")
 
 
-class Fan(NamedTuple):
+@dataclass(slots=True)
+class Fan:
     """Any number of operands, those of them that are parents, and the partial in each parent."""
 
     operands: Sequence[Any]

@@ -10,7 +10,9 @@ from __future__ import annotations
 import functools
 import math
 import numbers
+import operator
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from typing import Any, Self, TypeVar, overload
 
 from autodiff.errors import DomainError
@@ -29,6 +31,9 @@ class Number:
 
     def _apply(self, op: Operation, operands: Sequence[Any]) -> Self:
         raise NotImplementedError
+
+    def _unary(self, op: Operation) -> Self:
+        return self._apply(op, (self,))
 
 
 N = TypeVar("N", bound=Number)
@@ -67,6 +72,8 @@ class Operation:
         """Apply the operation to numbers of any kind, or to each element of arrays of them."""
         if len(operands) != len(self.rules):
             raise TypeError(f"{self.name} takes {len(self.rules)} operand(s), not {len(operands)}")
+        if len(operands) == 1 and isinstance(operands[0], Number):
+            return operands[0]._unary(self)
         for operand in operands:
             if type(operand) is not float and is_array(operand):
                 return elementwise(self, operands)
@@ -103,6 +110,13 @@ class Operation:
                 partials.append(math.nan)
         return partials
 
+    def edges(
+        self, operands: Sequence[Any], floats: Sequence[float], out: float
+    ) -> tuple[list[Any], list[Any]]:
+        """The operands that are more than floats and get a derivative, and the partial in each."""
+        positions = self.flows_to(operands, Number)
+        return [operands[i] for i in positions], self.partials(floats, out, positions)
+
     def describe(self, floats: Sequence[float], operands: Sequence[Any]) -> str:
         """One application of the operation, for an error message: `div(x=1.0, 0.0)`."""
         labels = [getattr(operand, "label", "") for operand in operands]
@@ -133,6 +147,13 @@ class Variadic(Operation):
         """The local partials at these positions."""
         every_partial = self.rule(operands, out)
         return [every_partial[position] for position in positions]
+
+    def edges(
+        self, operands: Sequence[Any], floats: Sequence[float], out: float
+    ) -> tuple[list[Any], list[Any]]:
+        """The same as for any operation, but with no loop in Python: a neuron has many operands."""
+        varies = list(map(operator.is_not, operands, floats))
+        return list(compress(operands, varies)), list(compress(self.rule(floats, out), varies))
 
 
 # A graph may hold the constant 2 a million times. One float object will do for them all.

@@ -34,9 +34,6 @@ class Scalar(Number):
     __slots__ = ()
     _data: float
 
-    def _unary(self, op: Operation) -> Self:
-        return self._apply(op, (self,))
-
     def _binary(self, op: Operation, x: Any, y: Any) -> Self:
         if _is_number(x) and _is_number(y):
             return self._apply(op, (x, y))

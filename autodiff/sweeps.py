@@ -25,7 +25,7 @@ def reverse_sweep(nodes: Sequence[Value], adjoints: dict[Value, Any]) -> None:
         if node._dx is not None:
             adjoints[node._x] += adjoint * node._dx
         elif type(node._x) is Fan:
-            for parent, partial in zip(node._x.parents, node._x.partials, strict=True):
+            for parent, partial in zip(node._x.parents, node._x.partials):  # noqa: B905
                 adjoints[parent] += adjoint * partial
         if node._dy is not None:
             adjoints[node._y] += adjoint * node._dy

@@ -56,9 +56,8 @@ class Value(Scalar):
     # Recording
 
     def _apply(self, op: Operation, operands: Sequence[Any]) -> Value:
-        operands = [
-            x if type(x) is float or isinstance(x, Value) else as_float(x) for x in operands
-        ]
+        if not _USUAL_TYPES.issuperset(map(type, operands)):
+            operands = [x if isinstance(x, Value) else as_float(x) for x in operands]
         floats = [x if type(x) is float else x._data for x in operands]
         try:
             out = op.evaluate(floats, operands)
@@ -66,9 +65,8 @@ class Value(Scalar):
             if not tracing.active():
                 raise
             out = math.nan  # The compiler's example arguments give only the shapes.
-        varying = op.flows_to(operands, Value)
-        parents = [operands[position] for position in varying]
-        return make_node(out, op, Fan(operands, parents, op.partials(floats, out, varying)))
+        parents, partials = op.edges(operands, floats, out)
+        return make_node(out, op, Fan(operands, parents, partials))
 
     # The next two are shortcuts for `_apply`, which takes over when anything is unusual.
 
@@ -76,7 +74,7 @@ class Value(Scalar):
         try:
             out = op.compute(self._data)
             return make_node(out, op, self, op.rules[0](self._data, out))  # type: ignore[misc]
-        except UNDEFINED:
+        except (TypeError, *UNDEFINED):
             return self._apply(op, (self,))
 
     def _binary(self, op: Operation, x: Any, y: Any) -> Value:
@@ -209,6 +207,7 @@ def make_node(
 
 
 _allocate = object.__new__
+_USUAL_TYPES = frozenset([Value, float])
 
 
 def _checked(data: SupportsFloat) -> float:

@@ -1,1 +1,62 @@
-"""Neural networks built from Values."""
+"""Neural networks built from Values. A network is an ordinary graph.
+
+>>> import nn
+>>> model = nn.MLP(2, [4, 3], rng=0)
+>>> loss = nn.cross_entropy(model([1.0, -1.0]), 2)
+>>> loss.backward()
+>>> model.layers[0].weight_grad.shape
+(4, 2)
+"""
+
+from nn.attention import SelfAttention
+from nn.containers import Residual, Sequential
+from nn.convolution import Conv2d, Flatten, MaxPool2d
+from nn.diagnostics import GradientFlow, LayerRecord, backprop, gradient_flow
+from nn.losses import (
+    binary_cross_entropy,
+    cross_entropy,
+    hinge,
+    log_softmax,
+    softmax,
+    squared_error,
+    weight_decay,
+)
+from nn.module import Module
+from nn.normalisation import BatchNorm, LayerNorm
+from nn.optimisers import SGD, Adam, Optimizer, clip_grad_norm
+from nn.perceptron import MLP, Layer, Neuron, relu_interpolant
+from nn.training import History, fit, predict
+
+__all__ = [
+    "MLP",
+    "SGD",
+    "Adam",
+    "BatchNorm",
+    "Conv2d",
+    "Flatten",
+    "GradientFlow",
+    "History",
+    "Layer",
+    "LayerNorm",
+    "LayerRecord",
+    "MaxPool2d",
+    "Module",
+    "Neuron",
+    "Optimizer",
+    "Residual",
+    "SelfAttention",
+    "Sequential",
+    "backprop",
+    "binary_cross_entropy",
+    "clip_grad_norm",
+    "cross_entropy",
+    "fit",
+    "gradient_flow",
+    "hinge",
+    "log_softmax",
+    "predict",
+    "relu_interpolant",
+    "softmax",
+    "squared_error",
+    "weight_decay",
+]

@@ -1,0 +1,71 @@
+"""Checks of users' settings and data, with errors that name the cause."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from nn.arrays import Floats
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    """A whole number, no smaller than `least`."""
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def amount(name: str, value: Any, below: float = math.inf) -> float:
+    """A real number from 0 up to, but not including, `below`."""
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < below:
+        limit = "" if below == math.inf else f" and below {below:g}"
+        raise ValueError(f"{name} must be a number of at least 0{limit}, not {value!r}")
+    return float(value)
+
+
+def finite_array(name: str, data: Any) -> Floats:
+    """Lists, an array or a data frame, as a float array with at least one row."""
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        sizes = [np.size(np.asarray(row, object)) for row in data]
+        odd = next((i for i, size in enumerate(sizes) if size != sizes[0]), 0)
+        raise ValueError(f"the rows of {name} differ in shape: see row {odd}") from None
+    if array.ndim == 0:
+        raise ValueError(f"{name} must be a list or an array of rows, not {type(data).__name__}")
+    if array.size == 0:
+        raise ValueError(f"{name} has no rows" if len(array) == 0 else f"{name} has empty rows")
+    if array.dtype.kind not in "biuf":
+        for place, entry in np.ndenumerate(np.asarray(data, object)):
+            if isinstance(entry, (str, bytes)):
+                raise ValueError(
+                    f"{name} has the text {entry!r} in row {place[0]}. Use numbers; "
+                    "np.unique(labels, return_inverse=True) turns labels into class indices"
+                )
+            if not isinstance(entry, (numbers.Real, np.bool_)):
+                raise ValueError(f"{name} has {entry!r} in row {place[0]}, which is no real number")
+    floats = array.astype(float, copy=False)
+    # min and max see a NaN or an infinity without making a second large array.
+    if not (math.isfinite(floats.min()) and math.isfinite(floats.max())):
+        first = tuple(np.argwhere(~np.isfinite(floats))[0])
+        what = "NaN" if np.isnan(floats[first]) else floats[first]
+        raise ValueError(f"{name} has {what} in row {first[0]}: drop that row, or fill it in")
+    return floats
+
+
+def inputs(X: Any, name: str = "X") -> Floats:
+    """Examples, one a row. A flat list is many examples of one number each."""
+    rows = finite_array(name, X)
+    return rows[:, None] if rows.ndim == 1 else rows
+
+
+def examples(X: Any, y: Any, prefix: str = "") -> tuple[Floats, Any]:
+    """Examples and their targets. A column of targets becomes flat, and whole numbers integers."""
+    rows, targets = inputs(X, f"{prefix}X"), finite_array(f"{prefix}y", y)
+    if len(rows) != len(targets):
+        raise ValueError(f"{prefix}X has {len(rows)} rows, but {prefix}y has {len(targets)}")
+    if targets.shape[1:] == (1,):
+        targets = targets[:, 0]
+    whole = targets.ndim == 1 and np.all((targets % 1 == 0) & (abs(targets) < 2**31))
+    return rows, targets.astype(int) if whole else targets

@@ -1,0 +1,84 @@
+"""Modules made of other modules."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from nn.arrays import as_list
+from nn.module import Module
+
+Step = Callable[[Any], Any]
+
+
+class Sequential(Module):
+    """Modules, or plain functions of a whole example, applied one after another."""
+
+    def __init__(self, *modules: Step) -> None:
+        for module in modules:
+            if not callable(module) or isinstance(module, type):
+                raise TypeError(f"Sequential(a, b, …) takes modules and functions, not {module!r}")
+        self.layers = list(modules)
+
+    def __call__(self, x: Any) -> Any:
+        """The last step's output for one example."""
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def batch(self, rows: Iterable[Any]) -> list[Any]:
+        """The whole batch through each step in turn."""
+        if type(self).__call__ is not Sequential.__call__:  # A subclass's own must not be skipped.
+            return super().batch(rows)
+        for layer in self.layers:
+            rows = _batch(layer, rows)
+        return list(rows)
+
+    def __getitem__(self, position: int) -> Step:
+        return self.layers[position]
+
+    def _mixes_examples(self) -> bool:
+        return type(self).batch is not Sequential.batch or any(map(_mixes, self.layers))
+
+    def __repr__(self) -> str:
+        return f"Sequential({', '.join(map(repr, self.layers))})"
+
+
+class Residual(Module):
+    """x + module(x). The gradient gets a path around the module, on which it cannot vanish."""
+
+    def __init__(self, module: Step) -> None:
+        self.module = module
+
+    def __call__(self, x: Any) -> Any:
+        """The sum for one example."""
+        return self._add(x, self.module(x))
+
+    def batch(self, rows: Iterable[Any]) -> list[Any]:
+        """The sums for a training batch."""
+        if type(self).__call__ is not Residual.__call__:
+            return super().batch(rows)
+        rows = list(rows)
+        return list(map(self._add, rows, _batch(self.module, rows)))
+
+    def _add(self, x: Any, change: Any) -> Any:
+        before, changes = np.array(as_list(x), object), np.array(as_list(change), object)
+        if before.shape != changes.shape:
+            raise ValueError(
+                f"{self} must keep the shape {before.shape}, but gives {changes.shape}"
+            )
+        return (before + changes).reshape(np.shape(change)).tolist()
+
+    def _mixes_examples(self) -> bool:
+        return type(self).batch is not Residual.batch or _mixes(self.module)
+
+    def __repr__(self) -> str:
+        return f"Residual({self.module!r})"
+
+
+def _batch(step: Step, rows: Iterable[Any]) -> list[Any]:
+    return step.batch(rows) if isinstance(step, Module) else list(map(step, rows))
+
+
+def _mixes(step: Step) -> bool:
+    return isinstance(step, Module) and step._mixes_examples()

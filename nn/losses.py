@@ -1,0 +1,110 @@
+"""One example's loss, from a network's raw outputs. Each is stable on any finite outputs."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+import autodiff as ad
+from autodiff import Value
+from nn import checks
+from nn.arrays import as_list, is_nested
+from nn.module import Module, contents, leaves_in
+
+
+def squared_error(z: Any, y: Any) -> Any:
+    """½‖z − y‖², for a number, a vector or an array.
+
+    >>> squared_error([1.0, 2.0], [1.0, 5.0])
+    4.5
+    """
+    outputs, targets = np.array(as_list(z), object), np.array(as_list(y), object)
+    if outputs.squeeze().shape != targets.squeeze().shape:
+        raise ValueError(
+            f"the output has shape {outputs.shape}, but the target {targets.shape}. "
+            "For a class index, use cross_entropy"
+        )
+    errors = [a - b for a, b in zip(outputs.flat, targets.flat, strict=True)]
+    return 0.5 * ad.dot(errors, errors)
+
+
+def softmax(z: Any) -> list[Any]:
+    """The probabilities exp(z_i) / Σ exp(z)."""
+    weights = [ad.exp(x) for x in _shifted(z)]
+    total = ad.sum(weights)
+    return [weight / total for weight in weights]
+
+
+def log_softmax(z: Any) -> list[Any]:
+    """The logarithms of `softmax(z)`, right even where a probability rounds to 0."""
+    shifted = _shifted(z)
+    log_total = _log_total(shifted)
+    return [x - log_total for x in shifted]
+
+
+def cross_entropy(z: Any, y: Any) -> Any:
+    """−log softmax(z)[y], for the class index y.
+
+    >>> cross_entropy([0, 900], 0)
+    900.0
+    """
+    shifted = _shifted(z)
+    if len(shifted) < 2:
+        raise ValueError(
+            "cross_entropy needs an output per class; for one, use binary_cross_entropy"
+        )
+    classes = range(len(shifted))
+    y = _label(y, classes, f"cross_entropy takes a class index from 0 to {classes[-1]}")
+    return _log_total(shifted) - ad.pick(shifted, y)
+
+
+def binary_cross_entropy(z: Any, y: Any) -> Any:
+    """The cross-entropy of the probability sigmoid(z), for the label y = 0 or 1."""
+    y = _label(y, (0, 1), "binary_cross_entropy takes the label 0 or 1")
+    return ad.softplus(ad.pick([1.0, -1.0], y) * _single(z, "binary_cross_entropy"))
+
+
+def hinge(z: Any, y: Any) -> Any:
+    """max(0, 1 − y·z), for the label y = −1 or 1."""
+    y = _label(y, (-1, 1), "hinge takes the label -1 or 1 (from 0 and 1, use 2 * y - 1)")
+    return ad.relu(1 - ad.pick([-1.0, 1.0], (y + 1) / 2) * _single(z, "hinge"))
+
+
+def weight_decay(model: Module, lam: float) -> Any:
+    """(λ/2) Σ w², over the model's weights and not its biases."""
+    weights = weights_of(model) or [Value(0.0)]
+    return checks.amount("lam", lam) / 2 * ad.dot(weights, weights)
+
+
+def weights_of(model: Module) -> list[Value]:
+    """The parameters that decay: all but those in an attribute named like `b`, `bias` or `gain`."""
+    exempt = re.compile(r"(^|\.)(b\d*|bs|\w*bias\w*|gain)(\.\d+)*$")
+    return leaves_in(part for name, part in contents(model).items() if not exempt.search(name))
+
+
+def _shifted(z: Any) -> list[Any]:
+    """z − max(z): the same softmax, but no exponential can overflow."""
+    logits = as_list(z)
+    if is_nested(logits):
+        raise ValueError("expected one example's outputs as a flat list, not a list of rows")
+    largest = ad.stop_gradient(ad.max(logits))
+    return [x - largest for x in logits]
+
+
+def _log_total(shifted: list[Any]) -> Any:
+    return ad.log(ad.sum([ad.exp(x) for x in shifted]))
+
+
+def _single(z: Any, loss: str) -> Any:
+    outputs = as_list(z)
+    if len(outputs) != 1:
+        raise ValueError(f"{loss} takes one output, not {len(outputs)}; use cross_entropy")
+    return outputs[0]
+
+
+def _label(y: Any, allowed: Any, rule: str) -> Any:
+    """One allowed label. A Value passes as it is, and `ad.pick` checks it at every call."""
+    labels = [y] if isinstance(y, str) else as_list(y)
+    if len(labels) != 1 or not (isinstance(labels[0], Value) or labels[0] in allowed):
+        raise ValueError(f"{rule}, not {y!r}" if isinstance(y, str) else f"{rule}, not {y}")
+    return labels[0]

@@ -1,0 +1,223 @@
+"""Neurons, layers of them, and the multilayer perceptron."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+import autodiff as ad
+from autodiff import Value
+from nn import checks
+from nn.arrays import Floats, as_list, as_vector, data_of, grad_of, is_nested
+from nn.initialisation import (
+    Activation,
+    Init,
+    Rng,
+    activation_function,
+    default_init,
+    draw_weights,
+    generator,
+)
+from nn.module import Module
+
+
+class Neuron(Module):
+    """activation(w·x + b). The sum is a single `dot` node, with b as the weight of a constant 1.
+
+    `nonlin=False`, as in micrograd, means `activation=None`.
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        activation: Activation = "relu",
+        *,
+        init: Init = None,
+        rng: Rng = None,
+        nonlin: bool = True,
+    ) -> None:
+        self.activation = activation_function(activation if nonlin else None)
+        self.w = [Value(w) for w in draw_weights(nin, 1, self.activation, init, rng)[0].tolist()]
+        self.b = Value(0.0)
+
+    def __call__(self, x: Any) -> Any:
+        """The output for one input vector."""
+        return self.activate(self.preactivation(as_vector(x, len(self.w), self)))
+
+    def preactivation(self, x: Sequence[Any]) -> Any:
+        """z = w·x + b."""
+        return ad.dot([*self.w, self.b], [*x, 1.0])
+
+    def activate(self, z: Any) -> Any:
+        """h = activation(z)."""
+        return z if self.activation is None else self.activation(z)
+
+    def __repr__(self) -> str:
+        return f"Neuron({len(self.w)}, {_name(self.activation)})"
+
+
+class Layer(Module):
+    """`nout` neurons on the same `nin` inputs. It returns a list, or a Value if `nout` is 1.
+
+    Given a list of vectors, such as a sequence's tokens, it acts on each.
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        nout: int,
+        activation: Activation = "relu",
+        *,
+        init: Init = None,
+        rng: Rng = None,
+        nonlin: bool = True,
+    ) -> None:
+        activation = activation if nonlin else None
+        weights = draw_weights(nin, nout, activation, init, rng)
+        unused = generator(0)  # The neurons' own draws give way to the layer's.
+        self.neurons = [Neuron(nin, activation, rng=unused) for _ in weights]
+        self.weight = weights
+
+    def __call__(self, x: Any) -> Any:
+        """The outputs for one example."""
+        x = as_list(x)
+        if is_nested(x):
+            return [as_list(self(row)) for row in x]
+        x = as_vector(x, len(self.neurons[0].w), self)
+        outputs = [neuron.activate(neuron.preactivation(x)) for neuron in self.neurons]
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    @property
+    def activation(self) -> Callable[[Any], Any] | None:
+        """The neurons' activation function; None in a linear layer."""
+        return self.neurons[0].activation
+
+    @property
+    def weight(self) -> Floats:
+        """A copy of the weights, of shape (nout, nin). Assign an array to set them."""
+        return data_of(self._state()["weight"])
+
+    @weight.setter
+    def weight(self, numbers: Any) -> None:
+        self._set("weight", numbers)
+
+    @property
+    def bias(self) -> Floats:
+        """A copy of the biases. Assign an array to set them."""
+        return data_of(self._state()["bias"])
+
+    @bias.setter
+    def bias(self, numbers: Any) -> None:
+        self._set("bias", numbers)
+
+    @property
+    def weight_grad(self) -> Floats:
+        """The weights' `.grad`, of shape (nout, nin)."""
+        return grad_of(self._state()["weight"])
+
+    @property
+    def bias_grad(self) -> Floats:
+        """The biases' `.grad`."""
+        return grad_of(self._state()["bias"])
+
+    def _set(self, name: str, numbers: Any) -> None:
+        leaves, array = (
+            self._state()[name],
+            checks.finite_array(f"the {name}", np.atleast_1d(numbers)),
+        )
+        if array.shape != leaves.shape:
+            raise ValueError(f"the {name} of {self} has shape {leaves.shape}, not {array.shape}")
+        for leaf, number in zip(leaves.flat, array.ravel().tolist(), strict=True):
+            leaf.data = number
+
+    def _state(self) -> dict[str, Any]:
+        others = {name: part for name, part in vars(self).items() if name != "neurons"}
+        weights = np.fromiter((w for neuron in self.neurons for w in neuron.w), object)
+        biases = np.fromiter((neuron.b for neuron in self.neurons), object)
+        return {"weight": weights.reshape(len(biases), -1), "bias": biases, **others}
+
+    def __repr__(self) -> str:
+        return f"Layer({len(self.neurons[0].w)}, {len(self.neurons)}, {_name(self.activation)})"
+
+
+class MLP(Module):
+    """A multilayer perceptron with `nin` inputs and layers of widths `nouts`. The last is linear.
+
+    >>> model = MLP(2, [16, 16, 1], rng=0)
+    >>> len(model.parameters())
+    337
+    >>> model([1.0, -2.0])
+    Value(data=..., grad=0.0, op='dot')
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        nouts: Iterable[int],
+        activation: Activation = "relu",
+        *,
+        init: Init = None,
+        rng: Rng = None,
+    ) -> None:
+        sizes = [nin, *as_list(nouts)]
+        if len(sizes) < 2:
+            raise ValueError("an MLP needs at least one layer: MLP(2, [16, 1])")
+        activations = [activation_function(activation)] * (len(sizes) - 2) + [None]
+        init, rng = default_init(activation) if init is None else init, generator(rng)
+        self.layers = [
+            Layer(n, m, function, init=init, rng=rng)
+            for (n, m), function in zip(itertools.pairwise(sizes), activations, strict=True)
+        ]
+
+    @classmethod
+    def from_arrays(
+        cls, Ws: Sequence[Any], bs: Sequence[Any], activation: Activation = "relu"
+    ) -> MLP:
+        """The MLP with these weight matrices, each of shape (out, in), and these biases.
+
+        >>> xor = MLP.from_arrays([[[1, 1], [1, 1]], [[1, -2]]], [[0, -1], [0]])
+        >>> [xor(x).data for x in ([0, 0], [0, 1], [1, 0], [1, 1])]
+        [0.0, 1.0, 1.0, 0.0]
+        """
+        if len(Ws) != len(bs) or len(Ws) == 0 or any(np.ndim(W) != 2 for W in Ws):
+            raise ValueError("give one matrix of shape (out, in) and one bias vector per layer")
+        model = cls(np.shape(Ws[0])[1], [len(W) for W in Ws], activation, rng=0)
+        for layer, W, b in zip(model.layers, Ws, bs, strict=True):
+            layer.weight, layer.bias = W, b
+        return model
+
+    def __call__(self, x: Any) -> Any:
+        """The last layer's outputs for one example."""
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __repr__(self) -> str:
+        return f"MLP({', '.join(map(repr, self.layers))})"
+
+
+def relu_interpolant(f: Callable[[float], Any], a: float, b: float, pieces: int) -> MLP:
+    """A ReLU network with one hidden layer that, on [a, b], is the polyline through points of `f`.
+
+    Each hidden unit switches on at a knot, and adds the change of slope there.
+
+    >>> relu_interpolant(lambda x: x * x, 0, 2, pieces=2)(1.5).data
+    2.5
+    """
+    if not a < b:
+        raise ValueError(f"the interval needs a < b, not a = {a} and b = {b}")
+    knots = np.linspace(a, b, checks.count("pieces", pieces) + 1)
+    heights = checks.finite_array("f at the knots", data_of([f(x) for x in knots.tolist()]))
+    slopes = np.diff(heights) / np.diff(knots)
+    return MLP.from_arrays(
+        [np.ones((pieces, 1)), [np.diff(slopes, prepend=0)]], [-knots[:-1], heights[:1]]
+    )
+
+
+def _name(activation: Any) -> str:
+    if activation is None:
+        return "linear"
+    return str(getattr(activation, "name", None) or getattr(activation, "__name__", activation))

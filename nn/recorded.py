@@ -1,0 +1,88 @@
+"""Training and evaluating on the recorded graph: the plain way, which every model can take."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import autodiff as ad
+from autodiff import Value
+from nn.arrays import Floats, as_list, data_of
+from nn.module import Module
+from nn.optimisers import Optimizer, clip_grad_norm
+
+Loss = Callable[[Any, Any], Any]
+
+
+@dataclass
+class Task:
+    """What `fit` was asked to do. `decay` has the weight decay of each optimised leaf."""
+
+    model: Module
+    X: Floats
+    y: Any
+    loss: Loss
+    optimizer: Optimizer
+    decay: list[float]
+    clip: float | None
+
+    def step(self, rows: Any) -> float:
+        """Take one step on the examples with these row numbers. Return their mean loss."""
+        self.optimizer.zero_grad()
+        loss = mean_loss(self.model, self.loss, self.X[rows], self.y[rows])
+        loss.backward()
+        if any(self.decay):
+            for parameter, decay in zip(self.optimizer.params, self.decay, strict=True):
+                parameter.grad += decay * parameter.data
+        if self.clip is not None:
+            clip_grad_norm(self.optimizer.params, self.clip)
+        self.optimizer.step()
+        return loss.data
+
+
+def mean_loss(model: Module, loss: Loss, X: Any, y: Any) -> Value:
+    """The mean loss of a training batch, as a graph."""
+    outputs = model.batch(list(X))
+    mean: Value = ad.mean([loss(z, target) for z, target in zip(outputs, rows_of(y), strict=True)])
+    return mean
+
+
+def map_rows(f: Callable[..., Any], *columns: Any) -> Floats:
+    """`f` on each row of the columns in turn, as an array with a row of numbers for each."""
+    results = []
+    for number, row in enumerate(zip(*map(rows_of, columns), strict=True)):
+        result = data_of(as_list(f(*row)))
+        if not np.isfinite(result).all():
+            raise ad.DomainError(f"the model's output for row {number} is not finite: {result}")
+        results.append(result)
+    return np.array(results)
+
+
+def rows_of(column: Any) -> Sequence[Any]:
+    """An array's rows. Single numbers come as Python's own, which are quicker than NumPy's."""
+    rows: Sequence[Any] = column.tolist() if column.ndim == 1 else column
+    return rows
+
+
+def check_fit(model: Module, loss: Loss, X: Floats, y: Any, prefix: str = "") -> None:
+    """Try the model on a row and the loss on the oddest targets, before anything is changed."""
+    if not isinstance(model, Module):
+        raise TypeError("the model must be an nn.Module; wrap a function in nn.Sequential")
+    if not callable(loss):
+        raise TypeError(f"loss must be a function such as nn.cross_entropy, not {loss!r}")
+    try:
+        output = model(X[0])
+        odd = [0] if y.ndim > 1 else [y.argmin(), y.argmax(), abs(y).argmin(), (y % 1).argmax()]
+        for row in sorted(set(odd)):
+            try:
+                result = loss(output, rows_of(y[row : row + 1])[0])
+            except (ValueError, IndexError) as error:
+                raise ValueError(f"in row {row} of {prefix}y: {error}") from error
+            if not isinstance(result, Value):
+                raise TypeError(
+                    f"the loss must be one Value, not a {type(result).__name__}. "
+                    "Compute it from the outputs themselves, not from their .data"
+                )
+    except ad.DomainError:
+        pass  # No matter of shapes or labels: the step that meets it will report it.

@@ -1,0 +1,145 @@
+"""`fit` and `predict`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import autodiff as ad
+from nn import checks, plots
+from nn.arrays import Floats
+from nn.initialisation import Rng, generator
+from nn.losses import weights_of
+from nn.module import Module
+from nn.optimisers import Optimizer, clipping_factor
+from nn.progress import Progress
+from nn.recorded import Loss, Task, check_fit, map_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(repr=False)
+class History:
+    """How training went.
+
+    Attributes:
+        loss: Each epoch's mean loss over its batches, without the weight decay.
+        validation_loss: The mean loss on the validation data after each epoch, if it was given.
+    """
+
+    loss: list[float] = field(default_factory=list)
+    validation_loss: list[float] = field(default_factory=list)
+
+    def plot(self, ax: Axes | None = None, label: str = "") -> Axes:
+        """Plot the losses against the epoch, and return the axes."""
+        return plots.plot_losses(self.loss, self.validation_loss, ax, label)
+
+    def __repr__(self) -> str:
+        change = f", loss {self.loss[0]:.4g} → {self.loss[-1]:.4g}" if self.loss else ""
+        return f"History({len(self.loss)} epochs{change})"
+
+
+def fit(
+    model: Module,
+    X: Any,
+    y: Any,
+    *,
+    loss: Loss,
+    optimizer: Optimizer,
+    epochs: int,
+    batch_size: int = 32,
+    weight_decay: float = 0,
+    clip: float | None = None,
+    validation: tuple[Any, Any] | None = None,
+    shuffle: bool = True,
+    rng: Rng = None,
+    compile: bool = True,
+    progress: bool = True,
+) -> History:
+    """Train a model by minibatch descent on the mean of `loss(model(x), y)`.
+
+    Args:
+        weight_decay: λ, for the penalty (λ/2) Σ w² over the weights.
+        clip: The largest norm allowed to a step's gradient, the penalty's included.
+        validation: A pair (X, y), whose mean loss is measured after each epoch.
+        rng: A seed or a Generator for the shuffling.
+        compile: False runs every step on the recorded graph: the same result, far more slowly.
+
+    Bad input changes nothing. If training diverges or is interrupted, the model keeps the last
+    finite parameters that it reached.
+
+    >>> import nn
+    >>> model = nn.MLP(1, [1], rng=0)
+    >>> sgd = nn.SGD(model.parameters(), lr=0.1)
+    >>> fit(model, [0, 1, 2], [1, 3, 5], loss=nn.squared_error, optimizer=sgd, epochs=300)
+    History(300 epochs, loss ...)
+    >>> predict(model, [10]).round(2)
+    array([[21.]])
+    """
+    X, y = checks.examples(X, y)
+    check_fit(model, loss, X, y)
+    if validation is not None:
+        if not isinstance(validation, (tuple, list)) or len(validation) != 2:
+            raise ValueError("validation must be a pair (X, y)")
+        validation = checks.examples(*validation, prefix="validation ")
+        check_fit(model, loss, *validation, prefix="validation ")
+    epochs = checks.count("epochs", epochs, least=0)
+    batch_size = min(checks.count("batch_size", batch_size), len(X))
+    task = Task(model, X, y, loss, optimizer, _decay(model, optimizer, weight_decay), clip)
+    if clip is not None:
+        clipping_factor(1.0, clip)
+    shuffler = generator(rng)
+
+    history = History()
+    steps = math.ceil(len(X) / batch_size)
+    report = Progress(epochs, steps, progress)
+    with report.bar:
+        for epoch in range(epochs):
+            order = shuffler.permutation(len(X)) if shuffle else np.arange(len(X))
+            total = 0.0
+            for step in range(steps):
+                rows = order[step * batch_size : (step + 1) * batch_size]
+                try:
+                    total += task.step(rows) * len(rows) / len(X)
+                except ad.DomainError as error:
+                    raise _diverged(epoch * steps + step + 1, epoch + 1, error) from None
+                report.bar.update()
+            history.loss.append(total)
+            if validation is not None:
+                losses = map_rows(lambda x, y: loss(model(x), y), *validation)
+                history.validation_loss.append(float(losses.mean()))
+            report.end_epoch(epoch + 1, total, history.validation_loss)
+    return history
+
+
+def predict(model: Module, X: Any, *, compile: bool = True) -> Floats:
+    """The model's raw outputs for each row of `X`, as a float array of shape (rows, outputs)."""
+    return map_rows(model, checks.inputs(X))
+
+
+def _decay(model: Module, optimizer: Optimizer, lam: float) -> list[float]:
+    """The weight decay of each of the optimiser's parameters, which must be the model's own."""
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(
+            "optimizer must be an nn.Optimizer, such as nn.SGD(model.parameters(), lr=0.1)"
+        )
+    if not set(optimizer.params) <= set(model.parameters()):
+        raise ValueError(
+            "the optimiser holds another model's parameters: "
+            "make a new one from this model's parameters()"
+        )
+    lam = checks.amount("weight_decay", lam)
+    weights = set(weights_of(model)) if lam else set()
+    return [lam if parameter in weights else 0.0 for parameter in optimizer.params]
+
+
+def _diverged(step: int, epoch: int, cause: Exception) -> ad.DomainError:
+    return ad.DomainError(
+        f"training diverged at step {step} (epoch {epoch}): {cause}. The model keeps its last "
+        "finite parameters. Start again with a lower learning rate (lr), with clip=1.0, with "
+        "smaller first weights (init='he' or 'xavier'), or with the inputs scaled to about 1"
+    )
