@@ -40,12 +40,17 @@ from autodiff.files import write_atomically
 from autodiff.functions import assign, dot, logsumexp, max, mean, pick, sum, where
 from autodiff.gradcheck import GradCheck, gradcheck
 from autodiff.operation import Operation
-from autodiff.pictures.draw import draw
+from autodiff.pictures.draw import draw, preview_as_html, preview_as_svg
 from autodiff.pictures.picture import Picture
+from autodiff.pictures.steps import Step, Steps, steps
 from autodiff.pictures.table import Table, table
 from autodiff.primitive import primitive
 from autodiff.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 from autodiff.value import Value
+
+# Set here, so that the core need not know about pictures.
+Value._repr_svg_ = preview_as_svg  # type: ignore[attr-defined]
+Value._repr_html_ = preview_as_html  # type: ignore[attr-defined]
 
 __all__ = [
     "DomainError",
@@ -54,6 +59,8 @@ __all__ = [
     "OpCount",
     "Operation",
     "Picture",
+    "Step",
+    "Steps",
     "Table",
     "TraceError",
     "Value",
@@ -92,6 +99,7 @@ __all__ = [
     "sinh",
     "softplus",
     "sqrt",
+    "steps",
     "stop_gradient",
     "sum",
     "table",

@@ -26,13 +26,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     parser = _Parser(
         prog="autodiff",
-        usage="autodiff EXPRESSION [NAME=VALUE ...] [--svg FILE] [--json]",
+        usage="autodiff EXPRESSION [NAME=VALUE ...] [--svg FILE] [--html FILE] [--json]",
         description="Differentiate an expression in both modes, and count what that costs.",
         epilog='example: autodiff "x1*x2 + exp(x1 - x2)" x1=1 x2=1 --svg graph.svg',
         add_help=False,  # Or argparse would take the expression -h*x for an option.
         allow_abbrev=False,
     )
     parser.add_argument("--svg", metavar="FILE", help="draw the graph")
+    parser.add_argument("--html", metavar="FILE", help="write a player for the reverse sweep")
     parser.add_argument("--json", action="store_true", help="print one JSON object, and no tables")
     parser.add_argument("--help", action="store_true", help="show this text")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -61,6 +62,8 @@ def _run(words: list[str], options: argparse.Namespace) -> str:
     root.backward()
     reverse = {name: leaf.grad for name, leaf in variables.items()}
     table = str(ad.table(root))
+    if options.html is not None:
+        write_atomically(options.html, ad.steps(root).html.encode())
     if options.svg is not None:
         write_atomically(options.svg, ad.draw(root).svg.encode())
     forward = {name: root.forward({leaf: 1.0}).tangent for name, leaf in variables.items()}

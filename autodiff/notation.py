@@ -26,6 +26,8 @@ def number(x: float) -> str:
     """
     if math.isnan(x):
         return "undefined"
+    if x % 1 == 0 and abs(x) < 1e6:
+        return str(int(x))
     return re.sub(r"e\+?(-?)0*", r"e\1", f"{x + 0.0:.4g}")
 
 
@@ -79,6 +81,8 @@ def expression(node: Value, name: Callable[[Value], str]) -> str:
             return term(x) if not isinstance(y, Value) and y == 1 else f"{term(x)} * {term(y)}"
 
         return abridged(range(half), product, " + ")
+    if node.op is catalogue.pick and len(parents) == 1:
+        return f"pick #{term(operands[0])}: {name(*parents)}"
     if node.op is catalogue.sum:
         return abridged(operands, term, " + ")
     return f"{kind}({abridged(operands, term, ', ')})"

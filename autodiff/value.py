@@ -117,6 +117,8 @@ class Value(Scalar):
     @property
     def parents(self) -> tuple[Value, ...]:
         """The operands that are Values, in order."""
+        if type(self._x) is Fan:
+            return tuple(self._x.parents)
         return tuple(parent for parent, _ in self._edges())
 
     @property

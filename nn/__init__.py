@@ -12,6 +12,7 @@ from nn.attention import SelfAttention
 from nn.containers import Residual, Sequential
 from nn.convolution import Conv2d, Flatten, MaxPool2d
 from nn.diagnostics import GradientFlow, LayerRecord, backprop, gradient_flow
+from nn.drawing import draw
 from nn.losses import (
     binary_cross_entropy,
     cross_entropy,
@@ -25,7 +26,7 @@ from nn.module import Module
 from nn.normalisation import BatchNorm, LayerNorm
 from nn.optimisers import SGD, Adam, Optimizer, clip_grad_norm
 from nn.perceptron import MLP, Layer, Neuron, relu_interpolant
-from nn.training import History, fit, predict
+from nn.training import History, fit, plot_decision_boundary, predict
 
 __all__ = [
     "MLP",
@@ -50,10 +51,12 @@ __all__ = [
     "binary_cross_entropy",
     "clip_grad_norm",
     "cross_entropy",
+    "draw",
     "fit",
     "gradient_flow",
     "hinge",
     "log_softmax",
+    "plot_decision_boundary",
     "predict",
     "relu_interpolant",
     "softmax",

@@ -56,7 +56,7 @@ class Neuron(Module):
         return z if self.activation is None else self.activation(z)
 
     def __repr__(self) -> str:
-        return f"Neuron({len(self.w)}, {_name(self.activation)})"
+        return f"Neuron({len(self.w)}, {activation_name(self.activation)})"
 
 
 class Layer(Module):
@@ -140,7 +140,8 @@ class Layer(Module):
         return {"weight": weights.reshape(len(biases), -1), "bias": biases, **others}
 
     def __repr__(self) -> str:
-        return f"Layer({len(self.neurons[0].w)}, {len(self.neurons)}, {_name(self.activation)})"
+        nin, nout = len(self.neurons[0].w), len(self.neurons)
+        return f"Layer({nin}, {nout}, {activation_name(self.activation)})"
 
 
 class MLP(Module):
@@ -217,7 +218,8 @@ def relu_interpolant(f: Callable[[float], Any], a: float, b: float, pieces: int)
     )
 
 
-def _name(activation: Any) -> str:
+def activation_name(activation: Any) -> str:
+    """What to call an activation function."""
     if activation is None:
         return "linear"
     return str(getattr(activation, "name", None) or getattr(activation, "__name__", activation))

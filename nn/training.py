@@ -1,4 +1,4 @@
-"""`fit` and `predict`."""
+"""Fitting a model to data, and what it then predicts."""
 
 from __future__ import annotations
 
@@ -119,6 +119,19 @@ def fit(
 def predict(model: Module, X: Any, *, compile: bool = True) -> Floats:
     """The model's raw outputs for each row of `X`, as a float array of shape (rows, outputs)."""
     return map_rows(model, checks.inputs(X))
+
+
+def plot_decision_boundary(model: Module, X: Any, y: Any, ax: Axes | None = None) -> Axes:
+    """Plot a two-input classifier's regions under the data, and return the axes.
+
+    A model with one output is split at 0; one with several picks its largest.
+    """
+    X, y = checks.examples(X, y)
+    if X.shape[1:] != (2,):
+        raise ValueError(
+            f"a decision boundary needs rows of two inputs, not of shape {X.shape[1:]}"
+        )
+    return plots.plot_regions(lambda grid: predict(model, grid), X, y, ax)
 
 
 def _decay(model: Module, optimizer: Optimizer, lam: float) -> list[float]:

@@ -27,6 +27,16 @@ def test_forward_mode_gives_a_directional_derivative_and_reverse_mode_the_gradie
     assert f.forward({x1: 3, x2: 5}).tangent == 2 * 3 + 0 * 5
 
 
+def test_the_worked_example_step_by_step():
+    x1, x2, f = worked_example()
+    v3, v4, v5, v6 = f.nodes()[2:]
+    steps = ad.steps(f)
+    assert all(step.node is node for step, node in zip(steps, [v6, v5, v4, v3], strict=True))
+    assert (steps[0].state[v3], steps[0].state[v5], steps[1].state[v4]) == (1, 1, 1)
+    assert [(step.state[x1], step.state[x2]) for step in steps[2:]] == [(1, -1), (2, 0)]
+    assert not any(node.grad for node in f.nodes())
+
+
 @pytest.mark.parametrize(
     ("f", "args", "expected"),
     [

@@ -1,22 +1,104 @@
-"""A graph as a picture: inputs on the left, the result on the right."""
+"""A graph as a picture: all of a small one, a summary of a large one, or a part of it."""
 
-from autodiff.notation import number
+import html
+import itertools
+from collections.abc import Iterator
+
+from autodiff.notation import number, printable
+from autodiff.pictures.canvas import Canvas
+from autodiff.pictures.fold import fold
 from autodiff.pictures.picture import Picture
 from autodiff.pictures.view import View
 from autodiff.value import Value
 
+MOST_NODES = 64
+MOST_NODES_EVER = 500  # Graphviz takes minutes over more.
+EDGES_A_NODE = 3
+NODES_IN_FOCUS = 12
+NODES_IN_A_PREVIEW = 20
 
-def draw(root: Value) -> Picture:
-    """A picture of each node's name, expression, value and adjoint, and each edge's partial."""
-    import graphviz
 
+def draw(root: Value, *, focus: Value | str | None = None, max_nodes: int = MOST_NODES) -> Picture:
+    """A picture of a graph: each node's name, expression, value and adjoint; each edge's partial.
+
+    A graph of more than `max_nodes` nodes is folded into a summary. To open a part of it, give a
+    node or its name as `focus`: that draws the node and its nearest ancestors.
+
+    >>> x = Value(3.0, label="x")
+    >>> "x * x" in draw(x * x).svg
+    True
+    """
     view = View(root)
-    graph = graphviz.Digraph(graph_attr={"rankdir": "LR"}, node_attr={"shape": "box"})
-    ids = {node: f"n{place}" for place, node in enumerate(view.nodes)}
-    for node in view.nodes:
-        lines = [f"{view.name(node)} = {view.expression(node)}", f"value {number(node.data)}"]
-        lines += [f"adjoint {number(node.grad)}"] * view.has_adjoints
-        graph.node(ids[node], "<" + "<br/>".join(Picture.text(line, 200) for line in lines) + ">")
-        for parent, partial in node._edges():
-            graph.edge(ids[parent], ids[node], number(partial))
-    return Picture(graph.source)
+    canvas = Canvas(view, view.derivatives())
+    count = len(view.nodes)
+    if focus is not None:
+        centre = _find(view, focus)
+        near = set(itertools.islice(_nearest_first(centre, breadth=4), NODES_IN_FOCUS))
+        canvas.add_nodes([node for node in view.nodes if node in near])
+        return canvas.finish(
+            f"{view.name(centre)} and its nearest ancestors: {len(near)} of {count:,} nodes"
+        )
+    if count <= max_nodes and view.count_edges() <= EDGES_A_NODE * max_nodes:
+        if count > MOST_NODES_EVER:
+            raise ValueError(
+                f"{count:,} nodes are too many to draw one by one; the most is {MOST_NODES_EVER}. "
+                "Leave max_nodes out for a summary, and open its parts with focus="
+            )
+        canvas.add_nodes(view.nodes)
+        return canvas.finish()
+    parts, edges = fold(view.nodes)
+    canvas.add_parts(parts, edges)
+    example = view.name(
+        max(parts, key=lambda part: (bool(part.nodes[0].op), len(part.nodes))).nodes[-1]
+    )
+    return canvas.finish(
+        f"{count:,} nodes, folded into {len(parts)} boxes. "
+        f"To open one, name a node in it: ad.draw(root, focus={example!r})"
+    )
+
+
+def preview_as_svg(value: Value) -> str | None:
+    """For a notebook cell that ends in a Value: its graph, if that is small."""
+    return draw(value).svg if _suits_a_preview(value) else None
+
+
+def preview_as_html(value: Value) -> str | None:
+    """For a cell that ends in any other Value: one line, made without walking the graph."""
+    if _suits_a_preview(value):
+        return None
+    name = html.escape(printable(value.label or "Value"))
+    origin = "a leaf"
+    if value.op is not None:
+        origin = f"made by {html.escape(printable(value.op.name))}; ad.draw shows its graph"
+    return (
+        f'<span class="tex2jax_ignore mathjax_ignore"><b>{name}</b> = {value._data:.6g}, '
+        f"grad {number(value.grad)} <small>({origin})</small></span>"
+    )
+
+
+def _suits_a_preview(value: Value) -> bool:
+    near = list(itertools.islice(_nearest_first(value, NODES_IN_A_PREVIEW), NODES_IN_A_PREVIEW + 1))
+    return 1 < len(near) <= NODES_IN_A_PREVIEW and all(
+        len(node.operands) <= NODES_IN_A_PREVIEW for node in near
+    )
+
+
+def _nearest_first(centre: Value, breadth: int) -> Iterator[Value]:
+    """A node and its ancestors, through at most `breadth` parents of each: its first and last."""
+    nodes, seen = [centre], {centre}
+    for node in nodes:  # The list grows while we walk it.
+        yield node
+        parents = node.parents
+        for parent in parents[: breadth // 2] + parents[-breadth // 2 :]:
+            if parent not in seen:
+                seen.add(parent)
+                nodes.append(parent)
+
+
+def _find(view: View, focus: Value | str) -> Value:
+    for node in reversed(view.nodes):
+        if node is focus or (isinstance(focus, str) and focus in (view.name(node), node.label)):
+            return node
+    raise ValueError(
+        f"the graph has no node {focus!r}: give one of its Values, or a name from ad.table"
+    )

@@ -23,6 +23,8 @@ class Picture:
         dot: Its source, in Graphviz's DOT language.
     """
 
+    FONT = "Liberation Sans,Arial,Helvetica,sans-serif"  # All three have the same widths.
+
     def __init__(self, dot: str) -> None:
         self.dot = dot
 
@@ -67,7 +69,7 @@ def _render(dot: str, format: str) -> bytes:
         import pygraphviz
     except ImportError:
         return _render_with_system_graphviz(dot, format)
-    with _one_at_a_time, _silenced_stderr():
+    with _one_at_a_time, _silenced_stderr(), _fixed_date():
         return bytes(pygraphviz.AGraph(string=dot).draw(format=format, prog="dot"))
 
 
@@ -75,7 +77,8 @@ def _render_with_system_graphviz(dot: str, format: str) -> bytes:
     import graphviz
 
     try:
-        return bytes(graphviz.pipe("dot", format, dot.encode(), quiet=True))
+        with _one_at_a_time, _fixed_date():
+            return bytes(graphviz.pipe("dot", format, dot.encode(), quiet=True))
     except graphviz.ExecutableNotFound:
         raise OSError(
             "drawing needs Graphviz: run `pip install 'pygraphviz>=2.0'`, or install Graphviz so "
@@ -95,3 +98,15 @@ def _silenced_stderr() -> Iterator[None]:
     finally:
         os.dup2(original, 2)
         os.close(original)
+
+
+@contextlib.contextmanager
+def _fixed_date() -> Iterator[None]:
+    """Graphviz stamps a PDF with this date. With the time of day, no two files would be equal."""
+    was_set = "SOURCE_DATE_EPOCH" in os.environ
+    os.environ.setdefault("SOURCE_DATE_EPOCH", "0")
+    try:
+        yield
+    finally:
+        if not was_set:
+            del os.environ["SOURCE_DATE_EPOCH"]

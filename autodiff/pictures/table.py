@@ -56,16 +56,15 @@ def table(root: Value, max_rows: int = MOST_ROWS) -> Table:
     v3    2 * v2      2.197  v2: 2           1
     """
     view = View(root)
-    headings = ["node", "expression", "value", "local partials"]
-    headings += ["tangent"] * view.has_tangents + ["adjoint"] * view.has_adjoints
+    derivatives = view.derivatives()
+    headings = ["node", "expression", "value", "local partials", *derivatives]
 
     def row(node: Value) -> list[str]:
         partials = abridged(
             node._edges(), lambda edge: f"{view.name(edge[0])}: {number(edge[1])}", ", "
         )
         cells = [view.name(node), view.expression(node), number(node._data), partials]
-        cells += [number(node.tangent or 0.0)] * view.has_tangents
-        return cells + [number(node.grad)] * view.has_adjoints
+        return cells + [number(numbers[node]) for numbers in derivatives.values()]
 
     count = len(view.nodes)
     if count <= max_rows:

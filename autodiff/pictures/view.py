@@ -16,9 +16,20 @@ class View:
         self.root = root
         self.nodes = inputs_first(root.nodes())
         self.name = namer(self.nodes)
+
+    def derivatives(self) -> dict[str, dict[Value, float]]:
+        """Each node's tangent and adjoint, as far as those sweeps have run."""
+        found = {}
+        if self.root.tangent is not None:
+            found["tangent"] = {node: node.tangent or 0.0 for node in self.nodes}
         # A leaf's .grad may be left over from another graph, so ask the inner nodes.
-        self.has_adjoints = root.grad != 0 or any(node.grad for node in self.nodes if node.op)
-        self.has_tangents = root.tangent is not None
+        if self.root.grad or any(node.grad for node in self.nodes if node.op):
+            found["adjoint"] = {node: node.grad for node in self.nodes}
+        return found
+
+    def count_edges(self) -> int:
+        """How many edges the graph has."""
+        return sum(len(node.parents) for node in self.nodes)
 
     def expression(self, node: Value) -> str:
         """What the node computes, in terms of its parents' names."""

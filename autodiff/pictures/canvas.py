@@ -1,0 +1,168 @@
+"""The DOT text of a graph's picture: how a node, a folded part, an edge and the legend look."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from autodiff.graph import by_index
+from autodiff.notation import number
+from autodiff.pictures import colours
+from autodiff.pictures.colours import FAINT_INK, INK, LINE, PAPER, Scale, tint
+from autodiff.pictures.fold import Part
+from autodiff.pictures.picture import Picture
+from autodiff.pictures.view import View
+from autodiff.value import Value
+
+MOST_INPUTS_IN_A_COLUMN = 8  # With more, each input stands next to the node that reads it.
+LONGEST_LINE = 22
+text = Picture.text
+
+
+class Canvas:
+    """A picture in the making.
+
+    `derivatives` has, under "tangent" or "adjoint", each node's number. The last one gives colour.
+    """
+
+    def __init__(self, view: View, derivatives: Mapping[str, Mapping[Value, float]]) -> None:
+        import graphviz
+
+        self.view, self.derivatives = view, derivatives
+        self.kind, self.colouring = [("", {}), *derivatives.items()][-1]
+        self.scale = Scale(self.colouring.values())
+        self.number_width = 1  # In points, at least. The player needs room for numbers to come.
+        self.ids: dict[object, str] = {}
+        font = {"fontname": Picture.FONT, "fontcolor": INK}
+        self.graph = graphviz.Digraph(
+            graph_attr=font
+            | {
+                "rankdir": "LR",
+                "bgcolor": "transparent",
+                "nodesep": "0.3",
+                "ranksep": "0.45",
+                "pad": "0.1",
+                "fontsize": "10.5",
+            },
+            node_attr=font
+            | {
+                "shape": "box",
+                "style": "rounded,filled",
+                "color": LINE,
+                "fillcolor": PAPER,
+                "fontsize": "12",
+                "margin": "0.1,0.04",
+            },
+            edge_attr=font
+            | {"color": LINE, "fontsize": "10.5", "arrowsize": "0.7", "penwidth": "1.3"},
+        )
+
+    def add_nodes(self, nodes: Sequence[Value]) -> None:
+        """Draw these nodes and the edges between them, and say where parents are left out."""
+        for node in nodes:
+            self._add_node(node, node)
+        for node in nodes:
+            edges = node._edges()
+            shown = [(parent, partial) for parent, partial in edges if parent in self.ids]
+            for parent, partial in shown:
+                self._add_edge(parent, node, partial)
+            if len(shown) < len(edges):
+                stub = f"{self.ids[node]}_rest"
+                words = text(f"{len(edges) - len(shown):,} more")
+                self.graph.node(
+                    stub, f"<{words}>", style="rounded,filled,dotted", fontsize="10.5", height="0.3"
+                )
+                self.graph.edge(stub, self.ids[node], style="dotted")
+        inputs = [node for node in nodes if node.op is None]
+        if len(nodes) == len(self.view.nodes) and len(inputs) <= MOST_INPUTS_IN_A_COLUMN:
+            with self.graph.subgraph(graph_attr={"rank": "source"}) as column:
+                for node in inputs:
+                    column.node(self.ids[node])
+
+    def add_parts(self, parts: Sequence[Part], edges: Sequence[tuple[Part, Part]]) -> None:
+        """Draw a folded graph."""
+        self.graph.attr(ranksep="0.3")
+        for part in parts:
+            if len(part.nodes) == 1:
+                self._add_node(part, part.nodes[0])
+            else:
+                self._add_part(part)
+        for source, target in edges:
+            weight = "1" if source.nodes[0].op is None else "10"  # Keeps the main line straight.
+            self.graph.edge(self.ids[source], self.ids[target], weight=weight)
+
+    def finish(self, note: str = "") -> Picture:
+        """The picture, with a legend and a note underneath."""
+        rows = [self._legend()] if self.kind else []
+        rows += [f'<td width="{5 * len(note)}">{text(note, 300)}</td>'] if note else []
+        if rows:
+            cards = "".join(f"<tr><td>{_card(f'<tr>{row}</tr>')}</td></tr>" for row in rows)
+            self.graph.attr(
+                label=f'<<table border="0"><tr><td height="8"></td></tr>{cards}</table>>'
+            )
+        return Picture(self.graph.source)
+
+    def _add_node(self, key: object, node: Value) -> None:
+        heading = f"<b>{text(self.view.name(node))}</b>"
+        if node.op is not None:
+            # A long sum breaks before a plus sign, or it would make the whole picture wide.
+            terms = re.split(r" (?=\+ )", self.view.expression(node))
+            joiner = "<br/>" if sum(map(len, terms)) > LONGEST_LINE else " "
+            heading += " = " + joiner.join(text(term, 100) for term in terms)
+        rows = [("value", number(node._data))]
+        rows += [(kind, number(numbers[node])) for kind, numbers in self.derivatives.items()]
+        fill = self.scale.fill(self.colouring[node]) if self.kind else PAPER
+        self._add_box(key, heading, rows, fillcolor=fill)
+
+    def _add_part(self, part: Part) -> None:
+        last = max(part.nodes, key=by_index)
+        rows = [("nodes", f"{len(part.nodes):,}"), ("the last", self.view.name(last))]
+        fill = PAPER
+        if self.kind:
+            numbers = [self.colouring[node] for node in part.nodes]
+            size = math.hypot(*numbers) / math.sqrt(len(numbers))
+            rows.append((f"rms {self.kind}", number(float(f"{size:.2g}"))))
+            if 0 < numbers.count(0) < len(numbers):
+                rows.append(("exactly 0", f"{numbers.count(0) / len(numbers):.0%}"))
+            mixed = min(numbers) < 0 < max(numbers)
+            fill = self.scale.fill(-size if min(numbers) < 0 else size, colours.PURPLE * mixed)
+        title = text(part.title, 80).replace(": ", ":</b><br/><b>")
+        self._add_box(part, f"<b>{title}</b>", rows, fillcolor=fill, shape="box3d", style="filled")
+
+    def _add_box(self, key: object, heading: str, rows: list[tuple[str, str]], **look: str) -> None:
+        self.ids[key] = f"n{len(self.ids)}"
+        cells = "".join(
+            f'<tr><td align="left"><font point-size="10.5" color="{FAINT_INK}">{name}  </font></td>'
+            f'<td align="right" width="{self.number_width}">{text(content)}</td></tr>'
+            for name, content in rows
+        )
+        label = (
+            '<<table border="0" cellspacing="0" cellpadding="1">'
+            f'<tr><td colspan="2" align="left" balign="left">{heading}</td></tr>{cells}</table>>'
+        )
+        self.graph.node(self.ids[key], label, id=self.ids[key], **look)
+
+    def _add_edge(self, parent: Value, node: Value, partial: float) -> None:
+        carried = self.colouring.get(node if self.kind == "adjoint" else parent, 1.0) * partial
+        self.graph.edge(
+            self.ids[parent],
+            self.ids[node],
+            f"<{_card(f'<tr><td>{number(partial)}</td></tr>')}>",
+            style="solid" if carried else "dashed",
+            **{"class": f"into-{self.ids[node]}"},
+        )
+
+    def _legend(self) -> str:
+        swatches = [
+            (colours.BLUE, "positive"),
+            (colours.ORANGE, "negative"),
+            *[(colours.PURPLE, "both")] * any(isinstance(key, Part) for key in self.ids),
+            (tint(colours.BLUE, 0), "tiny"),
+            (colours.ZERO, "zero"),
+        ]
+        cells = "".join(f'<td bgcolor="{fill}"> {words} </td>' for fill, words in swatches)
+        return f"<td> {self.kind} </td>{cells}"
+
+
+def _card(rows: str) -> str:
+    look = f'border="0" cellspacing="0" cellpadding="2" bgcolor="{PAPER}" style="rounded"'
+    return f"<table {look}>{rows}</table>"

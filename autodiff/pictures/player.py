@@ -1,0 +1,81 @@
+"""The player's HTML: a still picture, and a script that swaps it for a live one."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from autodiff.notation import number
+from autodiff.pictures.canvas import Canvas
+from autodiff.pictures.colours import PAPER, Scale
+from autodiff.pictures.view import View
+
+if TYPE_CHECKING:
+    from autodiff.pictures.steps import Step
+
+POINTS_A_DIGIT = 7
+
+
+def fragment(view: View, kind: str, frames: Sequence[Step]) -> str:
+    """A player to put in any page. The first frame is the seed, and each other is a step."""
+    canvas = Canvas(view, {kind: frames[-1].state})
+    every_number = [x for frame in frames for x in frame.state.values()]
+    canvas.scale = Scale(every_number)
+    canvas.number_width = POINTS_A_DIGIT * max(len(number(x)) for x in set(every_number))
+    canvas.add_nodes(view.nodes)
+    svg = canvas.finish().svg
+
+    # The script is sent only what changes at each step. A node not yet reached stays pale.
+    start = [view.root] if kind == "adjoint" else [node for node in view.nodes if node.op is None]
+    script_frames = []
+    for frame in frames:
+        is_seed = frame is frames[0]
+        changed = start if is_seed else frame.node.parents if kind == "adjoint" else [frame.node]
+        script_frames.append(
+            {
+                "node": None if is_seed else canvas.ids[frame.node],
+                "lines": frame.lines,
+                "changes": {
+                    canvas.ids[node]: [
+                        number(frame.state[node]),
+                        canvas.scale.fill(frame.state[node]),
+                    ]
+                    for node in changed
+                },
+            }
+        )
+    data = {
+        "svg": svg,
+        "frames": script_frames,
+        "blank": ["0", PAPER],
+        "style": _asset("player.css"),
+    }
+    # With no "<" left in the data, no label can close its element.
+    safe_json = json.dumps(data).replace("<", "\\u003c")
+    still = base64.b64encode(svg.encode()).decode()
+    return (
+        '<div class="autodiff-player tex2jax_ignore mathjax_ignore">\n'
+        f'<img alt="The graph, with every {kind}" src="data:image/svg+xml;base64,{still}">\n'
+        "<p>This is the finished sweep. To step through it, run or trust this notebook, "
+        "or allow scripts.</p>\n"
+        f'<script type="application/json">{safe_json}</script>\n'
+        f"<script>\n{_asset('player.js')}</script>\n</div>"
+    )
+
+
+def page(player: str) -> str:
+    """A whole web page around a player."""
+    return (
+        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width">\n'
+        '<meta name="color-scheme" content="light dark">\n<link rel="icon" href="data:,">\n'
+        "<title>The chain rule, step by step</title>\n"
+        f"</head>\n<body>\n{player}\n</body>\n</html>\n"
+    )
+
+
+def _asset(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")

@@ -1,0 +1,136 @@
+"""A network as neurons and edges."""
+
+import itertools
+from typing import Literal
+
+import numpy as np
+
+from autodiff import Picture
+from nn.arrays import Floats
+from nn.attention import SelfAttention
+from nn.containers import Residual
+from nn.convolution import Conv2d
+from nn.module import Module
+from nn.normalisation import BatchNorm, LayerNorm
+from nn.perceptron import Layer, Neuron, activation_name
+
+MOST_NEURONS = 8  # In a column. A wider layer shows its first and last few.
+MOST_LAYERS = 60
+MOST_LABELLED_EDGES = 12
+PAPER, LINE = "#f6f8fa", "#848d97"
+SIGNS = {1: "#3d97dd", -1: "#ee8a1f", 0: LINE}
+
+
+def draw(model: Module, by: Literal["weight", "gradient"] = "weight") -> Picture:
+    """A picture of a model's dense layers. An edge's colour is its sign, and its width its size.
+
+    With `by="gradient"`, the edges show the `.grad` that the last `backward()` left.
+    """
+    import graphviz
+
+    if by not in ("weight", "gradient"):
+        raise ValueError(f"by is 'weight' or 'gradient', not {by!r}")
+    layers = _dense_layers(model)
+    numbers = [_numbers(neurons, "data" if by == "weight" else "grad") for neurons in layers]
+    largest = max(abs(matrix[:, :-1]).max() for matrix in numbers)
+    if by == "gradient" and largest == 0:
+        raise ValueError("every weight's gradient is 0: call loss.backward() before drawing")
+    labelled = sum(matrix[:, :-1].size for matrix in numbers) <= MOST_LABELLED_EDGES
+
+    font = {"fontname": Picture.FONT, "fontsize": "10.5"}
+    graph = graphviz.Digraph(
+        graph_attr=font
+        | {"layout": "neato", "bgcolor": "transparent", "outputorder": "edgesfirst", "pad": "0.1"},
+        node_attr=font | {"style": "filled,rounded", "fillcolor": PAPER, "color": LINE},
+        edge_attr={"arrowhead": "none"},
+    )
+    sizes = [len(layers[0][0].w), *map(len, layers)]
+    titles = ["inputs", *(activation_name(neurons[0].activation) for neurons in layers)]
+    across, down, diameter = (2.2, 1.3, "0.62") if labelled else (1.35, 0.46, "0.32")
+    bottom = -down * (min(max(sizes), MOST_NEURONS) - 1) / 2 - 0.65
+
+    def place(name: str, words: str, x: float, y: float, **look: str) -> None:
+        label = f"<{Picture.text(words, 200)}>"
+        graph.node(
+            name,
+            label,
+            pos=f"{x:.3f},{y:.3f}!",
+            **{
+                "shape": "box",
+                "height": "0.25",
+                "width": "0",
+                "penwidth": "0",
+                "margin": "0.05,0.02",
+                **look,
+            },
+        )
+
+    positions = {}
+    for column, size in enumerate(sizes):
+        units = _shown(size)
+        for row, unit in enumerate(units):
+            x, y = positions[column, unit] = column * across, ((len(units) - 1) / 2 - row) * down
+            if unit is None:
+                place(f"rest{column}", f"{size - len(units) + 1} more", x, y)
+                continue
+            words = f"x{unit + 1}" if column == 0 else f"b {numbers[column - 1][unit, -1]:.2g}"
+            circle = {"shape": "circle", "fixedsize": "true", "width": diameter, "height": diameter}
+            place(f"n{column}_{unit}", words if labelled else "", x, y, penwidth="1.2", **circle)
+        place(f"title{column}", f"{size} {titles[column]}", column * across, bottom)
+
+    for column, matrix in enumerate(numbers):
+        for j, i in itertools.product(_shown(sizes[column]), _shown(sizes[column + 1])):
+            if i is None or j is None:
+                continue
+            # Gradients differ by powers of ten, and a root keeps the small ones in sight.
+            strength = (abs(matrix[i, j]) / (largest or 1)) ** (1 if by == "weight" else 0.4)
+            colour = SIGNS[int(np.sign(matrix[i, j]))] + f"{round(70 + 185 * strength):02x}"
+            graph.edge(
+                f"n{column}_{j}",
+                f"n{column + 1}_{i}",
+                color=colour,
+                penwidth=f"{0.4 + 4 * strength:.2f}",
+            )
+            if labelled:  # A third of the way along, where crossing edges are apart.
+                x, y = np.average([positions[column, j], positions[column + 1, i]], 0, [2, 1])
+                place(f"w{column}_{i}_{j}", f"{matrix[i, j]:.3g}", x, y)
+
+    key = f"{by}s: blue is positive, orange negative; width shows size, up to {largest:.3g}"
+    place("key", key + _left_out(model), len(layers) * across / 2, bottom - 0.4)
+    return Picture(graph.source)
+
+
+def _dense_layers(model: Module) -> list[list[Neuron]]:
+    if not isinstance(model, Module):
+        raise TypeError("nn.draw takes a model; for a Value's graph, use ad.draw")
+    if isinstance(model, Neuron):
+        return [[model]]
+    modules = model.modules()
+    layers = [module.neurons for module in modules if isinstance(module, Layer)]
+    chained = all(len(a) == len(b[0].w) for a, b in itertools.pairwise(layers))
+    if not layers or not chained or any(isinstance(m, (Conv2d, SelfAttention)) for m in modules):
+        raise ValueError(
+            "nn.draw shows dense layers that feed one another. Draw one part of this model, "
+            "or its whole graph with ad.draw(loss)"
+        )
+    if len(layers) > MOST_LAYERS:
+        raise ValueError(f"nn.draw takes {MOST_LAYERS} layers: draw nn.Sequential(*some_of_them)")
+    return layers
+
+
+def _numbers(neurons: list[Neuron], field: str) -> Floats:
+    """A row per neuron: a number for each weight, and then one for the bias."""
+    return np.array([[getattr(p, field) for p in (*neuron.w, neuron.b)] for neuron in neurons])
+
+
+def _shown(size: int) -> list[int | None]:
+    """The units to draw. None stands for those left out."""
+    if size <= MOST_NEURONS:
+        return list(range(size))
+    return [*range(MOST_NEURONS // 2), None, *range(size - MOST_NEURONS // 2 + 1, size)]
+
+
+def _left_out(model: Module) -> str:
+    others = [m for m in model.modules() if isinstance(m, (Residual, LayerNorm, BatchNorm))]
+    names = dict.fromkeys(type(module).__name__ for module in others)
+    return f". Not drawn: {', '.join(names)}" if names else ""
