@@ -43,7 +43,9 @@ class Picture:
         elif extension == ".png":
             content = _render(self.dot.replace("{", "{ dpi=144", 1), "png")
         elif extension == ".pdf":
-            content = _render(self.dot, "pdf")
+            # The time of day would make every file differ. Spaces keep the file's offsets right.
+            pdf = _render(self.dot, "pdf")
+            content = re.sub(rb"/CreationDate \(.*?\)", lambda date: b" " * len(date[0]), pdf)
         else:
             raise ValueError(
                 f"cannot tell the format of {path}: end it in .svg, .png, .pdf or .dot"
@@ -69,7 +71,7 @@ def _render(dot: str, format: str) -> bytes:
         import pygraphviz
     except ImportError:
         return _render_with_system_graphviz(dot, format)
-    with _one_at_a_time, _silenced_stderr(), _fixed_date():
+    with _one_at_a_time, _silenced_stderr():
         return bytes(pygraphviz.AGraph(string=dot).draw(format=format, prog="dot"))
 
 
@@ -77,8 +79,7 @@ def _render_with_system_graphviz(dot: str, format: str) -> bytes:
     import graphviz
 
     try:
-        with _one_at_a_time, _fixed_date():
-            return bytes(graphviz.pipe("dot", format, dot.encode(), quiet=True))
+        return bytes(graphviz.pipe("dot", format, dot.encode(), quiet=True))
     except graphviz.ExecutableNotFound:
         raise OSError(
             "drawing needs Graphviz: run `pip install 'pygraphviz>=2.0'`, or install Graphviz so "
@@ -98,15 +99,3 @@ def _silenced_stderr() -> Iterator[None]:
     finally:
         os.dup2(original, 2)
         os.close(original)
-
-
-@contextlib.contextmanager
-def _fixed_date() -> Iterator[None]:
-    """Graphviz stamps a PDF with this date. With the time of day, no two files would be equal."""
-    was_set = "SOURCE_DATE_EPOCH" in os.environ
-    os.environ.setdefault("SOURCE_DATE_EPOCH", "0")
-    try:
-        yield
-    finally:
-        if not was_set:
-            del os.environ["SOURCE_DATE_EPOCH"]
