@@ -7,6 +7,8 @@
 7.0
 """
 
+from typing import TYPE_CHECKING, Any
+
 from autodiff.catalogue import (
     abs,
     acos,
@@ -48,11 +50,31 @@ from autodiff.primitive import primitive
 from autodiff.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 from autodiff.value import Value
 
+if TYPE_CHECKING:
+    from autodiff.compiler.compiled import Compiled, compile
+    from autodiff.compiler.mean import CompiledMean, Descent, compile_mean
+else:
+
+    def __getattr__(name: str) -> Any:
+        # The compiler needs NumPy, which is slow to import, so it loads on first use.
+        if name not in __all__:
+            raise AttributeError(f"module 'autodiff' has no attribute {name!r}")
+        from autodiff.compiler import compiled, mean
+
+        return getattr(compiled, name, None) or getattr(mean, name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
 # Set here, so that the core need not know about pictures.
 Value._repr_svg_ = preview_as_svg  # type: ignore[attr-defined]
 Value._repr_html_ = preview_as_html  # type: ignore[attr-defined]
 
 __all__ = [
+    "Compiled",
+    "CompiledMean",
+    "Descent",
     "DomainError",
     "Dual",
     "GradCheck",
@@ -70,6 +92,8 @@ __all__ = [
     "assign",
     "atan",
     "atan2",
+    "compile",
+    "compile_mean",
     "cos",
     "cosh",
     "count_ops",

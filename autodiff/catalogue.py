@@ -172,3 +172,8 @@ not_equal = Operation("not_equal", lambda x, y: float(x != y), None, None, symbo
 # fmt: on
 
 OPERATIONS = {op.name: op for op in list(globals().values()) if isinstance(op, Operation)}
+
+
+def has(op: Operation) -> bool:
+    """Whether an operation is one of these rows, and not a user's, whatever its name."""
+    return OPERATIONS.get(op.name) is op

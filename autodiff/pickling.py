@@ -12,6 +12,7 @@ import threading
 import weakref
 from typing import TYPE_CHECKING, Any
 
+from autodiff import catalogue
 from autodiff.catalogue import OPERATIONS
 from autodiff.graph import history, next_index
 from autodiff.operation import Operation
@@ -57,14 +58,14 @@ def _rebuild_node(kind: type[Value], _listed: object, _earlier: object, *fields:
 
 
 def _reduce_operation(op: Operation) -> tuple[Any, ...]:
-    if OPERATIONS.get(op.name) is op:
+    if catalogue.has(op):
         return _from_catalogue, (op.name,)
 
     import cloudpickle  # A user's rules are usually lambdas, which pickle itself refuses.
 
     class ByValue(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, thing: Any) -> Any:
-            if type(thing) is Operation and OPERATIONS.get(thing.name) is not thing:
+            if type(thing) is Operation and not catalogue.has(thing):
                 return object.__new__, (Operation,), vars(thing)  # Its rules may refer to it.
             return super().reducer_override(thing)
 

@@ -26,7 +26,10 @@ class Structure(NamedTuple):
             return next(numbers)
         if self.kind == "array":
             return as_array(list(itertools.islice(numbers, math.prod(self.keys))), self.keys)
-        children = [child._take(numbers) for child in self.children]
+        return self.holding([child._take(numbers) for child in self.children])
+
+    def holding(self, children: list[Any]) -> Any:
+        """A container of this kind, with these children."""
         if self.kind is dict:
             return dict(zip(self.keys, children, strict=True))
         return self.kind(*children) if hasattr(self.kind, "_fields") else self.kind(children)

@@ -33,7 +33,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     >>> value_and_grad(lambda x: x[0] * x[1])([3.0, 4.0])
     (12.0, [4.0, 3.0])
     """
-    _require_function(f)
+    require_function(f)
 
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         recording = _record(f, argnums, args, kwargs)
@@ -91,7 +91,7 @@ def jacobian(
     array([[4., 3.],
            [0., 1.]])
     """
-    _require_function(f)
+    require_function(f)
     if mode not in ("auto", "forward", "reverse"):
         raise ValueError(f"mode is 'auto', 'forward' or 'reverse', not {mode!r}")
     if isinstance(argnums, Sequence):
@@ -161,7 +161,8 @@ def _shape(structure: Structure, size: int) -> tuple[int, ...]:
     return (size,) if structure.shape is None else structure.shape
 
 
-def _require_function(f: Any) -> None:
+def require_function(f: Any) -> None:
+    """Refuse anything that cannot be called."""
     if not callable(f):
         raise TypeError(
             f"expected a function, not a {type(f).__name__}. For a graph that is already "

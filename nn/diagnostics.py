@@ -14,6 +14,7 @@ import autodiff as ad
 from autodiff import Value
 from nn import checks, plots
 from nn.arrays import Floats, as_vector, data_of, grad_of
+from nn.compiled import Compile, Compiler
 from nn.module import Module, leaves_in, state_of
 from nn.perceptron import Layer
 from nn.recorded import Loss, check_fit, mean_loss
@@ -109,7 +110,7 @@ class GradientFlow:
 
 
 def gradient_flow(
-    model: Module, X: Any, y: Any, loss: Loss, *, compile: bool = True
+    model: Module, X: Any, y: Any, loss: Loss, *, compile: Compile = True
 ) -> GradientFlow:
     """How large the mean loss's gradient is in each `Layer`. The model does not change."""
     X, y = checks.examples(X, y)
@@ -118,17 +119,31 @@ def gradient_flow(
     if not layers:
         raise ValueError("gradient_flow reports on a model's Layers, and this one has none")
 
-    activity = []
-    with _undisturbed(model):
-        for start in range(0, len(X), ROWS_AT_ONCE):
-            rows = slice(start, start + ROWS_AT_ONCE)
-            mean = mean_loss(model, loss, X[rows], y[rows])
-            (mean * (len(X[rows]) / len(X))).backward()
-            activity.append(data_of(_activity(layers, mean)) * (len(X[rows]) / len(X)))
-        norms = [math.hypot(*layer.weight_grad.flat) for layer in layers]
+    weights = [[w for neuron in layer.neurons for w in neuron.w] for layer in layers]
+    leaves = list(dict.fromkeys(w for part in weights for w in part))
+    # Examples that affect each other make one graph, and compiling that would gain nothing.
+    compiler = Compiler(model, not model._mixes_examples() and compile)
+    mean = compiler.attempt(ad.compile_mean, lambda x, y: loss(model(x), y), leaves, X[0], y[0])
+    if mean is not None:
+        gradient = mean.value_and_grad(X, y)[1]
+        activity = compiler.mapper(lambda x, y: _activity(layers, loss(model(x), y)), X, y)().mean(
+            axis=0
+        )
+    else:
+        activity = 0.0
+        with _undisturbed(model):
+            for start in range(0, len(X), ROWS_AT_ONCE):
+                rows = slice(start, start + ROWS_AT_ONCE)
+                share = len(X[rows]) / len(X)
+                part = share * mean_loss(model, loss, X[rows], y[rows])
+                part.backward()
+                activity += share * data_of(_activity(layers, part))
+            gradient = grad_of(leaves)
+    partial_in = dict(zip(leaves, gradient.tolist(), strict=True))
+    norms = [math.hypot(*map(partial_in.__getitem__, part)) for part in weights]
 
     ends = np.cumsum([len(layer.neurons) for layer in layers])
-    shares = list(zip(layers, np.split(np.sum(activity, axis=0), ends[:-1]), strict=True))
+    shares = list(zip(layers, np.split(activity, ends[:-1]), strict=True))
     dead = [np.mean(share == 0) * (layer.activation is ad.relu) for layer, share in shares]
     saturated = [np.mean(share) * (layer.activation in SATURATION) for layer, share in shares]
     return GradientFlow(list(map(repr, layers)), *map(np.array, (norms, dead, saturated)))

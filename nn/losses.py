@@ -1,5 +1,6 @@
 """One example's loss, from a network's raw outputs. Each is stable on any finite outputs."""
 
+import contextlib
 import re
 from typing import Any
 
@@ -103,8 +104,10 @@ def _single(z: Any, loss: str) -> Any:
 
 
 def _label(y: Any, allowed: Any, rule: str) -> Any:
-    """One allowed label. A Value passes as it is, and `ad.pick` checks it at every call."""
+    """One label, which must be among those allowed."""
     labels = [y] if isinstance(y, str) else as_list(y)
-    if len(labels) != 1 or not (isinstance(labels[0], Value) or labels[0] in allowed):
-        raise ValueError(f"{rule}, not {y!r}" if isinstance(y, str) else f"{rule}, not {y}")
+    # While compiling there is no label to look at yet. `ad.pick` then checks it at every call.
+    with contextlib.suppress(ad.TraceError):
+        if len(labels) != 1 or labels[0] not in allowed:
+            raise ValueError(f"{rule}, not {y!r}" if isinstance(y, str) else f"{rule}, not {y}")
     return labels[0]

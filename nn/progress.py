@@ -1,5 +1,6 @@
 """Showing how training is going: a bar where one can be redrawn, a few plain lines elsewhere."""
 
+import math
 import sys
 
 from tqdm import tqdm
@@ -11,19 +12,24 @@ class Progress:
     def __init__(self, epochs: int, steps: int, shown: bool) -> None:
         in_notebook = "ipykernel" in sys.modules  # There, standard error shows in red.
         self.epochs = epochs
-        self.as_lines = shown and not (in_notebook or sys.stderr.isatty())
+        as_lines = shown and not (in_notebook or sys.stderr.isatty())
+        self.lines_due = sorted({math.ceil(epochs * i / 10) for i in range(1, 11) if as_lines})
         self.bar = tqdm(
             total=epochs * steps,
             unit="step",
             file=sys.stdout if in_notebook else sys.stderr,
-            disable=self.as_lines or not shown,
+            disable=as_lines or not shown,
         )
 
-    def end_epoch(self, epoch: int, loss: float, validation_loss: list[float]) -> None:
-        """Report an epoch's loss, and the last of the validation losses if there are any."""
-        text = f"epoch {epoch}/{self.epochs}, loss {loss:.4g}"
-        if validation_loss:
-            text += f", validation {validation_loss[-1]:.4g}"
-        self.bar.set_description_str(text, refresh=False)
-        if self.as_lines and 10 * epoch // self.epochs > 10 * (epoch - 1) // self.epochs:
-            print(text, file=sys.stderr, flush=True)
+    def show(self, losses: list[float], validation_losses: list[float]) -> None:
+        """Report on the epochs that have ended since the last call."""
+
+        def text(epoch: int) -> str:
+            validation = (
+                f", validation {validation_losses[epoch - 1]:.4g}" if validation_losses else ""
+            )
+            return f"epoch {epoch}/{self.epochs}, loss {losses[epoch - 1]:.4g}{validation}"
+
+        self.bar.set_description_str(text(len(losses)), refresh=False)
+        while self.lines_due and self.lines_due[0] <= len(losses):
+            print(text(self.lines_due.pop(0)), file=sys.stderr, flush=True)

@@ -1,5 +1,6 @@
 """Training and evaluating on the recorded graph: the plain way, which every model can take."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -50,13 +51,16 @@ def mean_loss(model: Module, loss: Loss, X: Any, y: Any) -> Value:
 
 def map_rows(f: Callable[..., Any], *columns: Any) -> Floats:
     """`f` on each row of the columns in turn, as an array with a row of numbers for each."""
-    results = []
-    for number, row in enumerate(zip(*map(rows_of, columns), strict=True)):
-        result = data_of(as_list(f(*row)))
-        if not np.isfinite(result).all():
-            raise ad.DomainError(f"the model's output for row {number} is not finite: {result}")
-        results.append(result)
-    return np.array(results)
+    rows = zip(*map(rows_of, columns), strict=True)
+    return require_finite(np.array([data_of(as_list(f(*row))) for row in rows]))
+
+
+def require_finite(results: Floats) -> Floats:
+    """The results, if all are finite."""
+    if not (math.isfinite(results.min()) and math.isfinite(results.max())):
+        row = np.argwhere(~np.isfinite(results))[0, 0]
+        raise ad.DomainError(f"the model's output for row {row} is not finite")
+    return results
 
 
 def rows_of(column: Any) -> Sequence[Any]:

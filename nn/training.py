@@ -11,15 +11,18 @@ import numpy as np
 import autodiff as ad
 from nn import checks, plots
 from nn.arrays import Floats
+from nn.compiled import Compile, Compiler, Trainer
 from nn.initialisation import Rng, generator
 from nn.losses import weights_of
 from nn.module import Module
 from nn.optimisers import Optimizer, clipping_factor
 from nn.progress import Progress
-from nn.recorded import Loss, Task, check_fit, map_rows
+from nn.recorded import Loss, Task, check_fit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+ROWS_AT_ONCE = 2**16
 
 
 @dataclass(repr=False)
@@ -57,7 +60,7 @@ def fit(
     validation: tuple[Any, Any] | None = None,
     shuffle: bool = True,
     rng: Rng = None,
-    compile: bool = True,
+    compile: Compile = True,
     progress: bool = True,
 ) -> History:
     """Train a model by minibatch descent on the mean of `loss(model(x), y)`.
@@ -68,6 +71,7 @@ def fit(
         validation: A pair (X, y), whose mean loss is measured after each epoch.
         rng: A seed or a Generator for the shuffling.
         compile: False runs every step on the recorded graph: the same result, far more slowly.
+            "numpy" or "native" names the compiler's back end.
 
     Bad input changes nothing. If training diverges or is interrupted, the model keeps the last
     finite parameters that it reached.
@@ -92,33 +96,51 @@ def fit(
     task = Task(model, X, y, loss, optimizer, _decay(model, optimizer, weight_decay), clip)
     if clip is not None:
         clipping_factor(1.0, clip)
-    shuffler = generator(rng)
+    shuffler = generator(rng) if shuffle else None
 
+    compiler = Compiler(model, compile)
+    trainer = Trainer(task, compiler, batch_size, epochs)
+    validate = validation and compiler.mapper(lambda x, y: loss(model(x), y), *validation)
     history = History()
     steps = math.ceil(len(X) / batch_size)
     report = Progress(epochs, steps, progress)
-    with report.bar:
-        for epoch in range(epochs):
-            order = shuffler.permutation(len(X)) if shuffle else np.arange(len(X))
-            total = 0.0
-            for step in range(steps):
-                rows = order[step * batch_size : (step + 1) * batch_size]
-                try:
-                    total += task.step(rows) * len(rows) / len(X)
-                except ad.DomainError as error:
-                    raise _diverged(epoch * steps + step + 1, epoch + 1, error) from None
-                report.bar.update()
-            history.loss.append(total)
-            if validation is not None:
-                losses = map_rows(lambda x, y: loss(model(x), y), *validation)
-                history.validation_loss.append(float(losses.mean()))
-            report.end_epoch(epoch + 1, total, history.validation_loss)
+    try:
+        while (left := epochs - len(history.loss)) > 0:
+            # Short epochs go to the compiled code many at a time.
+            at_once = 1 if validate or not compiler.enabled else max(1, ROWS_AT_ONCE // len(X))
+            batches = _batches(len(X), batch_size, min(left, at_once), shuffler)
+            losses, done = np.empty(len(batches)), 0
+            while done < len(batches):
+                new = trainer.run(batches[done:])
+                losses[done : done + len(new)] = new
+                done += len(new)
+                report.bar.update(len(new))
+            shares = (batches[:steps] >= 0).sum(axis=1) / len(X)
+            history.loss += (losses.reshape(-1, steps) @ shares).tolist()
+            if validate:
+                trainer.write_back()
+                history.validation_loss.append(float(validate().mean()))
+            report.show(history.loss, history.validation_loss)
+    except ad.DomainError as error:
+        raise _diverged(trainer.taken, math.ceil(trainer.taken / steps), error) from None
+    finally:
+        trainer.write_back()
+        model.zero_grad()
+        report.bar.close()
     return history
 
 
-def predict(model: Module, X: Any, *, compile: bool = True) -> Floats:
+def predict(model: Module, X: Any, *, compile: Compile = True) -> Floats:
     """The model's raw outputs for each row of `X`, as a float array of shape (rows, outputs)."""
-    return map_rows(model, checks.inputs(X))
+    rows = checks.inputs(X)
+    if compile is True and len(rows) == 1:
+        compile = False  # Recording the row is quicker than compiling for it.
+    try:
+        return Compiler(model, compile).mapper(model, rows)()
+    except ValueError as error:
+        if np.ndim(X) > 1:
+            raise
+        raise ValueError(f"{error}. X holds many rows: for one example, pass [x]") from None
 
 
 def plot_decision_boundary(model: Module, X: Any, y: Any, ax: Axes | None = None) -> Axes:
@@ -132,6 +154,15 @@ def plot_decision_boundary(model: Module, X: Any, y: Any, ax: Axes | None = None
             f"a decision boundary needs rows of two inputs, not of shape {X.shape[1:]}"
         )
     return plots.plot_regions(lambda grid: predict(model, grid), X, y, ax)
+
+
+def _batches(count: int, size: int, epochs: int, shuffler: np.random.Generator | None) -> Any:
+    """The row numbers of each step of some epochs. An epoch's short last batch ends in -1s."""
+    orders = np.full((epochs, math.ceil(count / size) * size), -1)
+    orders[:, :count] = np.arange(count)
+    if shuffler is not None:
+        shuffler.permuted(orders[:, :count], axis=1, out=orders[:, :count])
+    return orders.reshape(-1, size)
 
 
 def _decay(model: Module, optimizer: Optimizer, lam: float) -> list[float]:

@@ -241,3 +241,18 @@ def test_permuting_the_tokens_permutes_attentions_outputs():
     tokens, order = np.random.default_rng(0).normal(size=(4, 3)), [2, 0, 3, 1]
     plain, permuted = nn.predict(nn.SelfAttention(3, rng=0), [tokens, tokens[order]])
     assert permuted == pytest.approx(plain[order])
+
+
+def test_only_he_initialisation_learns_the_digits(digits):
+    X, y = digits
+
+    def accuracy(activation, init, seed=0):
+        model = deep_network(activation, init, seed)
+        sgd = nn.SGD(model.parameters(), 0.05)
+        nn.fit(model, X[450:], y[450:], loss=nn.cross_entropy, optimizer=sgd, epochs=40, rng=seed)
+        return np.mean(nn.predict(model, X[:450]).argmax(axis=1) == y[:450])
+
+    assert np.median([accuracy("relu", "he", seed) for seed in range(5)]) >= 0.95
+    assert accuracy("sigmoid", "xavier") < 0.15 and accuracy("relu", 0.01) < 0.15
+    with pytest.raises(ad.DomainError, match="diverged"):
+        accuracy("relu", 1)

@@ -71,14 +71,15 @@ def test_divergence_names_the_step_and_keeps_the_last_finite_parameters(compile)
 
 @both_ways
 def test_an_interrupt_keeps_what_was_learned(compile, monkeypatch):
-    def interrupt(self, epoch, *losses):
-        if epoch == 3:
+    def interrupt(self, batches):
+        if self.taken == 9:
             raise KeyboardInterrupt
+        return run(self, batches[: 9 - self.taken])
 
     model, finished = nn.MLP(2, [4, 3], rng=0), nn.MLP(2, [4, 3], rng=0)
-    optimizer = nn.SGD(model.parameters(), 0.1)
+    optimizer, run = nn.SGD(model.parameters(), 0.1), nn.compiled.Trainer.run
     train(finished, epochs=3, compile=compile)
-    monkeypatch.setattr(nn.progress.Progress, "end_epoch", interrupt)
+    monkeypatch.setattr(nn.compiled.Trainer, "run", interrupt)
     with pytest.raises(KeyboardInterrupt):
         train(model, epochs=10, optimizer=optimizer, compile=compile)
     assert numbers(model) == pytest.approx(numbers(finished)) and optimizer.steps == 9

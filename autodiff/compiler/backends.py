@@ -1,0 +1,66 @@
+"""Choosing a back end for a program, and building it."""
+
+import importlib.util
+import itertools
+import math
+from typing import Literal
+
+from autodiff.compiler import numpy_backend, python_backend, stretches
+from autodiff.compiler.executable import Executable
+from autodiff.compiler.plan import PRODUCT, Plan
+from autodiff.compiler.program import Program
+
+Backend = Literal["auto", "numpy", "native"]
+
+# Rough costs, which only have to be right within a factor of two or so.
+SECONDS_TO_BUILD, SECONDS_TO_BUILD_A_STEP = 0.08, 0.002
+SECONDS_SAVED_A_STEP, SECONDS_SAVED_AN_ELEMENT = 0.7e-6, 0.3e-9
+LARGE_PRODUCT = 2**22  # Multiplications. From here on BLAS, with its threads, is faster.
+
+
+def check(backend: str) -> None:
+    """Refuse an unknown back end, or the native one if it is not installed."""
+    if backend not in ("auto", "numpy", "native"):
+        raise ValueError(f"backend is 'auto', 'numpy' or 'native', not {backend!r}")
+    if backend == "native" and not _has_native():
+        raise ImportError(
+            "the native back end needs llvmlite: run `pip install llvmlite`, "
+            "or install this project with its extra [native]"
+        )
+
+
+def build_plan(plan: Plan, backend: Backend, passes: float = math.inf) -> Executable:
+    """Build a plan. "auto" takes native code if that wins back its build time in `passes`."""
+    if backend == "native" or (backend == "auto" and native_pays(plan, passes)):
+        from autodiff.compiler.native import driver
+
+        return driver.build(plan)
+    return numpy_backend.build(plan)
+
+
+def build_straight(program: Program, backend: Backend) -> tuple[Executable, list[slice]]:
+    """Build straight-line code. Also return each argument's place among its inputs."""
+    ends = itertools.accumulate(map(len, program.arguments), initial=0)
+    places = list(itertools.starmap(slice, itertools.pairwise(ends)))
+    if backend == "native" or (backend == "auto" and _has_native()):
+        return build_plan(stretches.plan_for(program), "native"), places
+    return python_backend.build(program), places
+
+
+def native_pays(plan: Plan, passes: float) -> bool:
+    """Whether native code is installed, and would be done with so many passes sooner."""
+    steps = plan.steps + plan.final_steps
+    products = [step for step in steps if step.op == PRODUCT and len(step.out.shape) == 2]
+    if any(
+        math.prod(step.out.shape) * step.operands[0].shape[1] >= LARGE_PRODUCT for step in products
+    ):
+        return False
+    elements = sum(math.prod(step.out.shape) for step in steps)
+    saved = SECONDS_SAVED_A_STEP * (len(steps) + 1) + SECONDS_SAVED_AN_ELEMENT * elements
+    return (
+        saved * passes > SECONDS_TO_BUILD + SECONDS_TO_BUILD_A_STEP * len(steps) and _has_native()
+    )
+
+
+def _has_native() -> bool:
+    return importlib.util.find_spec("llvmlite") is not None

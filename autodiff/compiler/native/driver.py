@@ -1,0 +1,158 @@
+"""A whole plan as one native function: for each pass, a call per step or per run of fused steps."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from autodiff import catalogue
+from autodiff.compiler.executable import Buffers, Executable
+from autodiff.compiler.native import kernels, machine
+from autodiff.compiler.native.ir import Function, Module
+from autodiff.compiler.native.reductions import reduction
+from autodiff.compiler.plan import GATHER, Plan, Step, Stretch, View
+from autodiff.operation import Operation
+
+MOST_FUSED = 32
+CALLS_A_FUNCTION = 64  # LLVM's time grows faster than a function's length.
+
+
+def build(plan: Plan) -> Executable:
+    """Write the IR, and build it."""
+    buffers = Buffers.for_plan(plan)
+    writer = _Writer(plan)
+    run = writer.run_function(len(buffers.feed))
+    arrays = dict(zip(("memory", "feed", "results"), buffers, strict=True))
+    arrays |= {"tables": np.array(writer.tables, np.uint32), "trouble": np.zeros(machine.WIDTH)}
+    module = writer.module
+    source = "\n".join(
+        [
+            *(f"@{name} = external global double" for name in arrays),
+            *module.declarations.values(),
+            *(f"\ndefine internal void @{name}{text}" for text, name in module.functions.items()),
+            run,
+        ]
+    )
+    return Executable(buffers, machine.load(source, module.symbols | arrays), source)
+
+
+class _Writer:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.module = plan, Module()
+        self.tables: list[int] = []
+        self._straight_line = functools.cache(functools.partial(kernels.straight_line, self.module))
+        # How often each place is read, so that a fused loop need not store what only it reads.
+        self._reads = np.zeros(plan.size, np.int32)
+        for step in plan.steps + plan.final_steps:
+            for view in step.operands if not isinstance(step.op, Stretch) else ():
+                self._reads[view.span] += 1
+        for stretch in plan.kept:
+            self._reads[stretch] += 1
+
+    def run_function(self, capacity: int) -> str:
+        """`run(passes)`, which is true unless a check found trouble."""
+        plan, code = self.plan, Function(self.module)
+        each_pass, each_period = (
+            self._functions_for(plan.steps),
+            self._functions_for(plan.final_steps),
+        )
+        flags = f"<{machine.WIDTH} x i64>"
+        code.lines.append(f"  store {flags} zeroinitializer, ptr @trouble, align 8")
+
+        def copy(block: slice, outside: str, row: str, outward: bool) -> None:
+            if size := block.stop - block.start:
+                step = Step(catalogue.pos, View.dense(size, size), (View.dense(0, size),))
+                name, _ = kernels.elementwise(self.module, [step], checked=outward)
+                ends = [
+                    code.pointer("@memory", (block.start, 1)),
+                    code.pointer(outside, (row, size)),
+                ]
+                _call(code, name, "@trouble", *(ends if outward else reversed(ends)))
+
+        def period(first: str) -> None:
+            def one_pass(offset: str) -> None:
+                row = code.emit(f"add i64 {first}, {offset}")
+                copy(plan.inputs, "@feed", row, outward=False)
+                for name in each_pass:
+                    _call(code, name, "@trouble", "@memory", "@tables")
+                copy(plan.outputs, "@results", row, outward=True)
+
+            code.loop(plan.period, 1, one_pass)
+            for name in each_period:
+                _call(code, name, "@trouble", "@memory", "@tables")
+
+        passes = code.call("llvm.smin.i64", "i64", ("i64", "%passes"), ("i64", str(capacity)))
+        code.loop(passes, plan.period, period)
+        lanes = code.emit(f"load {flags}, ptr @trouble, align 8")
+        trouble = code.call(f"llvm.vector.reduce.or.v{machine.WIDTH}i64", "i64", (flags, lanes))
+        code.lines.append(f"  ret i1 {code.emit(f'icmp eq i64 {trouble}, 0')}")
+        return (
+            "\ndefine zeroext i1 @run(i64 %passes) nounwind {\n" + "\n".join(code.lines) + "\n}\n"
+        )
+
+    def _functions_for(self, steps: Sequence[Step]) -> list[str]:
+        runs, names = list(_fused(steps)), []
+        for start in range(0, len(runs), CALLS_A_FUNCTION):
+            code = Function(self.module)
+            for run in runs[start : start + CALLS_A_FUNCTION]:
+                name, views = self._kernel(run)
+                pointers = [code.pointer("%p1", (view.offset, 1)) for view in views]
+                if run[0].table is not None:
+                    pointers.append(
+                        code.emit(f"getelementptr i32, ptr %p2, i64 {len(self.tables)}")
+                    )
+                    self.tables.extend(run[0].table)
+                _call(code, name, "%p0", *pointers)
+            names.append(code.define(3))
+        return names
+
+    def _kernel(self, run: list[Step]) -> tuple[str, list[View]]:
+        step = run[0]
+        views = [step.out, *step.operands]
+        if isinstance(step.op, Stretch):
+            return self._straight_line(step.op), views
+        if step.op == GATHER:
+            return kernels.gather(self.module, step), views
+        if not _is_elementwise(step):
+            return reduction(self.module, step), views
+        reads = Counter(view for step in run for view in step.operands)
+        outs = [step.out for step in run[:-1]]
+        unread = {view for view in outs if self._reads[view.span].max() == reads[view]}
+        return kernels.elementwise(self.module, run, unread)
+
+
+def _fused(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    """Runs of steps that can share a loop: each element needs only the same element of the others."""
+    run: list[Step] = []
+    for step in steps:
+        if run and not (
+            len(run) < MOST_FUSED and all(_can_follow(earlier, step) for earlier in run)
+        ):
+            yield run
+            run = []
+        run.append(step)
+    if run:
+        yield run
+
+
+def _can_follow(earlier: Step, later: Step) -> bool:
+    def clash(written: View, other: View) -> bool:
+        a, b = written.span, other.span
+        return written != other and a.start < b.stop and b.start < a.stop
+
+    return (
+        _is_elementwise(earlier)
+        and _is_elementwise(later)
+        and earlier.out.shape == later.out.shape
+        and not any(clash(earlier.out, view) for view in (later.out, *later.operands))
+        and not any(clash(later.out, view) for view in earlier.operands)
+    )
+
+
+def _is_elementwise(step: Step) -> bool:
+    return type(step.op) is Operation
+
+
+def _call(code: Function, name: str, *pointers: str) -> None:
+    code.lines.append(f"  call void @{name}({', '.join(f'ptr {pointer}' for pointer in pointers)})")

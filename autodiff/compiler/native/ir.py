@@ -1,0 +1,278 @@
+"""Writing LLVM IR: loops, loads and stores of vectors, and the value of each operation.
+
+No instruction carries a fast-math flag, so NaN and infinity behave as they do in Python.
+"""
+
+import functools
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from autodiff import catalogue
+from autodiff.compiler.native import machine
+from autodiff.compiler.plan import SQUARE
+from autodiff.operation import Operation
+
+INSTRUCTIONS = {
+    catalogue.add: "fadd",
+    catalogue.sub: "fsub",
+    catalogue.mul: "fmul",
+    catalogue.div: "fdiv",
+}
+COMPARISONS = {
+    catalogue.less: "olt",
+    catalogue.less_equal: "ole",
+    catalogue.equal: "oeq",
+    catalogue.not_equal: "une",
+}
+
+
+class Module:
+    """Functions, each defined once however often it is asked for, and what they call."""
+
+    def __init__(self) -> None:
+        self.functions: dict[str, str] = {}  # The name for each definition
+        self.declarations: dict[str, str] = {}
+        self.symbols: dict[str, Any] = {}
+        self._externals: dict[tuple[Operation, int], str | None] = {}
+
+    def external(self, op: Operation, width: int) -> str | None:
+        """The name of a C function for an operation on vectors of this width, if there is one."""
+        if (op, width) not in self._externals:
+            function = (
+                machine.vector_function(op, width) if width > 1 else machine.scalar_function(op)
+            )
+            name = f"host.{op.name if catalogue.has(op) else len(self.symbols)}.{width}"
+            self._externals[op, width] = function and name
+            if function:
+                self.symbols[name] = function
+        return self._externals[op, width]
+
+
+class Function:
+    """One function in the making. Its numbers are vectors of `width` floats."""
+
+    def __init__(self, module: Module, width: int = 1) -> None:
+        self.module, self.width = module, width
+        self.type = self.vector_of("double")
+        self.lines, self.block = ["start:"], "start"
+        self.mask: str | None = None  # Which lanes count, where a loop's last vector is short
+
+    def define(self, pointers: int) -> str:
+        """Finish the function, whose parameters are %p0, %p1, …, and return its name."""
+        parameters = ", ".join(f"ptr %p{i}" for i in range(pointers))
+        text = f"({parameters}) noinline nounwind {{\n" + "\n".join(self.lines) + "\n  ret void\n}"
+        return self.module.functions.setdefault(text, f"kernel{len(self.module.functions)}")
+
+    def emit(self, instruction: str) -> str:
+        """Add an instruction, and return the register that holds its result."""
+        register = f"%r{len(self.lines)}"
+        self.lines.append(f"  {register} = {instruction}")
+        return register
+
+    def call(self, name: str, returns: str, *arguments: tuple[str, str]) -> str:
+        """Call an intrinsic or a C function on (type, value) pairs."""
+        self.module.declarations[name] = (
+            f"declare {returns} @{name}({', '.join(t for t, _ in arguments)})"
+        )
+        instruction = f"call {returns} @{name}({', '.join(map(' '.join, arguments))})"
+        if returns == "void":
+            self.lines.append(f"  {instruction}")
+            return ""
+        return self.emit(instruction)
+
+    def loop(
+        self,
+        stop: int | str,
+        step: int,
+        body: Callable[..., Sequence[str] | None],
+        carried: Sequence[str] = (),
+    ) -> Sequence[str]:
+        """`for i in range(0, stop, step): carried = body(i, *carried)`, run at least once."""
+        if isinstance(stop, int) and stop <= step:
+            return body("0", *carried) or ()
+        before, head = self.block, f"loop{len(self.lines)}"
+        index, phis = f"%{head}.i", [f"%{head}.{n}" for n in range(len(carried))]
+        self.lines += [f"  br label %{head}", f"{head}:", ""]
+        place, self.block = len(self.lines) - 1, head
+        results = body(index, *phis) or ()
+        following = self.emit(f"add nuw nsw i64 {index}, {step}")
+        again = self.emit(f"icmp slt i64 {following}, {stop}")
+        variables = zip([index, *phis], ["0", *carried], [following, *results], strict=True)
+        self.lines[place] = "\n".join(
+            f"  {name} = phi {'i64' if name == index else self.type} [{first}, %{before}], [{later}, %{self.block}]"
+            for name, first, later in variables
+        )
+        self.block = f"{head}.end"
+        self.lines += [f"  br i1 {again}, label %{head}, label %{self.block}", f"{self.block}:"]
+        return results
+
+    # Memory
+
+    def vector_of(self, element: str) -> str:
+        """The type of one such element per lane."""
+        return element if self.width == 1 else f"<{self.width} x {element}>"
+
+    def constant(self, number: float) -> str:
+        """A number in every lane."""
+        digits = f"0x{struct.pack('>d', number).hex()}"
+        return digits if self.width == 1 else f"splat (double {digits})"
+
+    def lanes(self, element: str, numbers: Sequence[object]) -> str:
+        """A vector constant."""
+        return f"<{', '.join(f'{element} {number}' for number in numbers)}>"
+
+    def pointer(self, base: str, *terms: tuple[str | int, int]) -> str:
+        """The address base + Σ index × stride, counted in floats."""
+        for index, stride in terms:
+            if stride and str(index) != "0":
+                offset = (
+                    index * stride
+                    if isinstance(index, int)
+                    else self.emit(f"mul nsw i64 {index}, {stride}")
+                )
+                base = self.emit(f"getelementptr double, ptr {base}, i64 {offset}")
+        return base
+
+    def keep_lanes(self, index: str, count: int) -> None:
+        """From here on, touch only the lanes for which index + lane < count."""
+        self.mask = None
+        if count % self.width:
+            left = self.broadcast("i64", self.emit(f"sub i64 {count}, {index}"))
+            self.mask = self.emit(
+                f"icmp slt {self.vector_of('i64')} {self.lanes('i64', range(self.width))}, {left}"
+            )
+
+    def load(self, pointer: str, stride: int = 1) -> str:
+        """Floats that lie `stride` apart. Lanes that do not count get 0, unless the stride is 0."""
+        if stride == 0 or self.width == 1:
+            return self.broadcast("double", self.emit(f"load double, ptr {pointer}"))
+        if stride == 1 and self.mask is None:
+            return self.emit(f"load {self.type}, ptr {pointer}, align 8")
+        rest = self._alignment_and_mask() + [(self.type, "zeroinitializer")]
+        if stride == 1:
+            return self.call(
+                f"llvm.masked.load.v{self.width}f64.p0", self.type, ("ptr", pointer), *rest
+            )
+        offsets = self.lanes("i64", [stride * lane for lane in range(self.width)])
+        pointers = self.emit(
+            f"getelementptr double, ptr {pointer}, {self.vector_of('i64')} {offsets}"
+        )
+        name = f"llvm.masked.gather.v{self.width}f64.v{self.width}p0"
+        return self.call(name, self.type, (self.vector_of("ptr"), pointers), *rest)
+
+    def store(self, value: str, pointer: str) -> None:
+        """Write the lanes that count to consecutive places."""
+        if self.mask is None:
+            self.lines.append(f"  store {self.type} {value}, ptr {pointer}, align 8")
+        else:
+            name = f"llvm.masked.store.v{self.width}f64.p0"
+            self.call(
+                name, "void", (self.type, value), ("ptr", pointer), *self._alignment_and_mask()
+            )
+
+    def _alignment_and_mask(self) -> list[tuple[str, str]]:
+        return [("i32", "8"), (self.vector_of("i1"), self.mask or "splat (i1 true)")]
+
+    def broadcast(self, element: str, value: str) -> str:
+        """One value in every lane."""
+        if self.width == 1:
+            return value
+        vector = self.vector_of(element)
+        first = self.emit(f"insertelement {vector} poison, {element} {value}, i64 0")
+        return self.emit(
+            f"shufflevector {vector} {first}, {vector} poison, {self.vector_of('i32')} zeroinitializer"
+        )
+
+    # Arithmetic
+
+    def check(self, value: str) -> str:
+        """Note in the trouble flag, at %p0, if a value is not finite, as a later operation might hide that."""
+        zero_or_nan = self.arithmetic("fsub", value, value)
+        if self.mask is not None:
+            zero_or_nan = self.select(self.mask, zero_or_nan, self.constant(0))
+        integers = self.vector_of("i64")
+        bits = self.emit(f"bitcast {self.type} {zero_or_nan} to {integers}")
+        noted = self.emit(
+            f"or {integers} {bits}, {self.emit(f'load {integers}, ptr %p0, align 8')}"
+        )
+        self.lines.append(f"  store {integers} {noted}, ptr %p0, align 8")
+        return value
+
+    def arithmetic(self, instruction: str, x: str, y: str) -> str:
+        """An instruction on two vectors, such as `fadd` or `fcmp olt`."""
+        return self.emit(f"{instruction} {self.type} {x}, {y}")
+
+    def select(self, test: str, x: str, y: str) -> str:
+        """x in the lanes where the test holds, and y in the others."""
+        return self.emit(f"select {self.vector_of('i1')} {test}, {self.type} {x}, {self.type} {y}")
+
+    def intrinsic(self, name: str, *xs: str) -> str:
+        """One of LLVM's own functions on vectors."""
+        suffix = "f64" if self.width == 1 else f"v{self.width}f64"
+        return self.call(f"llvm.{name}.{suffix}", self.type, *((self.type, x) for x in xs))
+
+    def apply(self, op: Operation, *xs: str) -> str:
+        """The value of an operation. Whatever can raise a DomainError in Python is checked."""
+        x, y, zero, one = xs[0], xs[-1], self.constant(0), self.constant(1)
+        if op in INSTRUCTIONS:
+            value = self.arithmetic(INSTRUCTIONS[op], x, y)
+            return self.check(value) if op is catalogue.div else value
+        if op in COMPARISONS:
+            return self.select(self.arithmetic(f"fcmp {COMPARISONS[op]}", x, y), one, zero)
+        if op is SQUARE:
+            return self.check(self.arithmetic("fmul", x, x))
+        match op.name if catalogue.has(op) else None:
+            case "pos" | "stop_gradient":
+                return x
+            case "neg":
+                return self.emit(f"fneg {self.type} {x}")
+            case "abs":
+                return self.intrinsic("fabs", x)
+            case "sqrt":
+                return self.check(self.intrinsic("sqrt", x))
+            case "relu":
+                return self.select(self.arithmetic("fcmp ole", x, zero), zero, x)
+            case "maximum" | "minimum":
+                beats = self.arithmetic("fcmp ogt" if op is catalogue.maximum else "fcmp olt", y, x)
+                return self.select(self.arithmetic("fcmp uno", y, y), y, self.select(beats, y, x))
+            case "where":
+                return self.select(self.arithmetic("fcmp une", x, zero), xs[1], y)
+            case "sigmoid" | "softplus":
+                small = self._call(
+                    catalogue.exp, self.apply(catalogue.neg, self.apply(catalogue.abs, x))
+                )
+                if op is catalogue.softplus:
+                    return self.arithmetic(
+                        "fadd", self.apply(catalogue.relu, x), self._call(catalogue.log1p, small)
+                    )
+                top = self.select(self.arithmetic("fcmp olt", x, zero), small, one)
+                return self.arithmetic("fdiv", top, self.arithmetic("fadd", one, small))
+            case "sum" | "max":
+                pairwise = catalogue.add if op is catalogue.sum else catalogue.maximum
+                return functools.reduce(functools.partial(self.apply, pairwise), xs)
+            case "dot":
+                pairs = zip(xs, xs[len(xs) // 2 :], strict=False)
+                return self.apply(
+                    catalogue.sum, *(self.arithmetic("fmul", *pair) for pair in pairs)
+                )
+            case "pick":
+                picked = self.constant(float("nan"))
+                for position, option in enumerate(xs[1:]):
+                    picked = self.select(
+                        self.arithmetic("fcmp oeq", x, self.constant(position)), option, picked
+                    )
+                return self.check(picked)
+        return self.check(self._call(op, *xs))
+
+    def _call(self, op: Operation, *xs: str) -> str:
+        if self.mask is not None:  # A lane that does not count must not take a slow path.
+            xs = tuple(self.select(self.mask, x, self.constant(0.5)) for x in xs)
+        if name := self.module.external(op, self.width):
+            return self.call(name, self.type, *((self.type, x) for x in xs))
+        name, result = str(self.module.external(op, 1)), "poison"
+        for lane in range(self.width):
+            numbers = [self.emit(f"extractelement {self.type} {x}, i64 {lane}") for x in xs]
+            value = self.call(name, "double", *(("double", number) for number in numbers))
+            result = self.emit(f"insertelement {self.type} {result}, double {value}, i64 {lane}")
+        return result

@@ -1,0 +1,106 @@
+"""Functions for elementwise steps, gathers and straight-line stretches.
+
+Each takes the address of the trouble flag as %p0, and then one address per view. Its text holds
+shapes and strides but no places, so steps that differ only in place share one function.
+"""
+
+from collections.abc import Callable, Container, Sequence
+
+from autodiff.compiler.native.ir import Function, Module
+from autodiff.compiler.native.machine import WIDTH
+from autodiff.compiler.plan import Step, Stretch, View
+from autodiff.operation import Operation
+
+
+def width_for(count: int) -> int:
+    """The narrowest vector that holds so many floats, up to the machine's widest."""
+    return min(WIDTH, 1 << max(0, count - 1).bit_length())
+
+
+def with_fewest_axes(views: Sequence[View], first: int = 0) -> list[View]:
+    """The same views, with their axes from `first` on merged wherever all of them allow it."""
+    views = list(views)
+    for axis in reversed(range(first, len(views[0].shape) - 1)):
+        merged = [view for view in (view.merged(axis) for view in views) if view]
+        if len(merged) == len(views):
+            views = merged
+    return views
+
+
+def nest(code: Function, shape: Sequence[int], body: Callable[..., None], *indices: str) -> None:
+    """Call `body` with an index per axis, inside loops. The last axis goes a vector at a time."""
+
+    def inner(index: str) -> None:
+        if len(shape) > 1:
+            nest(code, shape[1:], body, *indices, index)
+        else:
+            code.keep_lanes(index, shape[0])
+            body(*indices, index)
+
+    code.loop(shape[0], 1 if len(shape) > 1 else code.width, inner)
+
+
+def elementwise(
+    module: Module, steps: Sequence[Step], unread: Container[View] = (), checked: bool = False
+) -> tuple[str, list[View]]:
+    """One loop for several steps of one shape, and the views to pass it. `unread` are not stored."""
+    views = list(dict.fromkeys(view for step in steps for view in (*step.operands, step.out)))
+    outs = {step.out for step in steps}
+    views = [view for view in views if view not in unread or view not in outs]
+    walks = dict(zip(views, with_fewest_axes(views), strict=True))
+    shape = walks[views[0]].shape
+    code = Function(module, width_for(shape[-1]))
+
+    def body(*indices: str) -> None:
+        def address(view: View) -> str:
+            return code.pointer(
+                f"%p{views.index(view) + 1}", *zip(indices, walks[view].strides, strict=True)
+            )
+
+        values: dict[View, str] = {}
+        for step in steps:
+            assert isinstance(step.op, Operation)
+            for view in step.operands:
+                if view not in values:
+                    values[view] = code.load(address(view), walks[view].strides[-1])
+            value = values[step.out] = code.apply(step.op, *map(values.__getitem__, step.operands))
+            if step.out not in unread:
+                code.store(code.check(value) if checked else value, address(step.out))
+
+    nest(code, shape, body)
+    return code.define(len(views) + 1), views
+
+
+def gather(module: Module, step: Step) -> str:
+    """Copy rows, whose numbers are in a table. It takes the result, the rows and the table."""
+    width = step.out.shape[1]
+    code = Function(module, width_for(width))
+
+    def body(row: str, column: str) -> None:
+        source = code.pointer("%p2", (_table_entry(code, row), width), (column, 1))
+        code.store(code.load(source), code.pointer("%p1", (row, width), (column, 1)))
+
+    nest(code, step.out.shape, body)
+    return code.define(4)
+
+
+def straight_line(module: Module, stretch: Stretch) -> str:
+    """A stretch of single numbers. It takes the results, the memory and the table of its inputs."""
+    code = Function(module)
+    values: dict[int, str] = {}
+    places = {node: place for place, node in enumerate(stretch.results)}
+    for node, (op, operands) in enumerate(stretch.nodes):
+        for operand in operands:
+            if operand not in values:
+                values[operand] = code.load(
+                    code.pointer("%p2", (_table_entry(code, -1 - operand), 1))
+                )
+        values[node] = code.apply(op, *map(values.__getitem__, operands))
+        if node in places:
+            code.store(values[node], code.pointer("%p1", (places[node], 1)))
+    return code.define(4)
+
+
+def _table_entry(code: Function, index: str | int) -> str:
+    entry = code.emit(f"load i32, ptr {code.emit(f'getelementptr i32, ptr %p3, i64 {index}')}")
+    return code.emit(f"zext i32 {entry} to i64")

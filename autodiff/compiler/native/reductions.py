@@ -1,0 +1,164 @@
+"""Functions for the steps that run along an axis: matrix products, sum, dot, max and pick.
+
+All of them are out[o, i, j] = combine over k of the operands at [k, o, i, j]. The result is worked
+out a tile at a time, whose running totals stay in registers for the whole loop over k.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
+from autodiff import catalogue
+from autodiff.compiler.native.ir import Function, Module
+from autodiff.compiler.native.kernels import width_for, with_fewest_axes
+from autodiff.compiler.native.machine import WIDTH
+from autodiff.compiler.plan import PRODUCT, Step, View
+
+REGISTERS_FOR_TOTALS = 16 if WIDTH == 8 else 8
+
+
+def reduction(module: Module, step: Step) -> str:
+    """The function for a step. It takes the result, and then the operands."""
+    op = catalogue.dot if step.op == PRODUCT else step.op
+    out, *operands = _on_four_axes(step)
+    count, outer, rows, columns = out.shape
+
+    # Vectors run along j, unless the operands lie along k and not along j.
+    along_k = (
+        op in (catalogue.dot, catalogue.sum)
+        and count > 2
+        and all(view.strides[0] == 1 for view in operands)
+        and (columns == 1 or any(view.strides[3] > 1 for view in operands))
+    )
+    code = Function(module, width_for(count if along_k else columns))
+    width = code.width
+    tile_columns = (
+        width if along_k else width * min(REGISTERS_FOR_TOTALS // 4, math.ceil(columns / width))
+    )
+    tile_rows = max(1, REGISTERS_FOR_TOTALS // min(columns, width)) if along_k else 4
+
+    def tile(o: str, i: tuple[str, int], height: int, j: tuple[str, int], breadth: int) -> None:
+        def corner(position: int, view: View) -> str:
+            _, far, down, across = view.strides
+            terms = (o, far), (i[0], down), (i[1], down), (j[0], across), (j[1], across)
+            return code.pointer(f"%p{position}", *terms)
+
+        target, *corners = itertools.starmap(corner, enumerate([out, *operands], start=1))
+        cells = list(itertools.product(range(height), range(0, breadth, 1 if along_k else width)))
+
+        def advance(k: str, *totals: str) -> list[str]:
+            starts = [
+                code.pointer(c, (k, view.strides[0]))
+                for c, view in zip(corners, operands, strict=True)
+            ]
+            if along_k:
+                code.keep_lanes(k, count)
+
+            @functools.cache  # The tile's cells share most of what they load.
+            def load(n: int, offset: int, lanes: int) -> str:
+                if not along_k:
+                    code.keep_lanes("0", lanes)
+                return code.load(
+                    code.pointer(starts[n], (offset, 1)), operands[n].strides[0 if along_k else 3]
+                )
+
+            def numbers(row: int, column: int) -> list[str]:
+                return [
+                    load(
+                        n,
+                        row * view.strides[2] + column * view.strides[3],
+                        min(width, breadth - column) if view.strides[3] and not along_k else width,
+                    )
+                    for n, view in enumerate(operands)
+                ]
+
+            return [
+                _combine(code, op, k, total, numbers(*cell))
+                for total, cell in zip(totals, cells, strict=True)
+            ]
+
+        start = code.constant({catalogue.max: -math.inf, catalogue.pick: math.nan}.get(op, 0))  # type: ignore[call-overload]
+        totals = code.loop(count, width if along_k else 1, advance, [start] * len(cells))
+        if along_k:
+            totals = [_add_lanes(code, totals[row * breadth :][:breadth]) for row in range(height)]
+            cells = [(row, 0) for row in range(height)]
+        for total, (row, column) in zip(totals, cells, strict=True):
+            code.keep_lanes("0", min(width, breadth - column))
+            value = code.check(total) if op is catalogue.pick else total
+            code.store(value, code.pointer(target, (row * out.strides[2] + column, 1)))
+
+    def plane(o: str) -> None:
+        def strip(j: tuple[str, int], breadth: int) -> None:
+            _in_tiles(code, rows, tile_rows, lambda i, height: tile(o, i, height, j, breadth))
+
+        _in_tiles(code, columns, tile_columns, strip)
+
+    code.loop(outer, 1, plane)
+    return code.define(len(operands) + 2)
+
+
+def _on_four_axes(step: Step) -> list[View]:
+    """The result and the operands, each spread over the axes k, o, i and j."""
+
+    def spread(view: View, axes: Sequence[int | None], shape: tuple[int, ...]) -> View:
+        return View(
+            view.offset, shape, tuple(0 if axis is None else view.strides[axis] for axis in axes)
+        )
+
+    rank = len(step.out.shape)
+    if step.op == PRODUCT:
+        left, right = step.operands
+        shape, batch = (left.shape[1], *step.out.shape), [2] * (rank - 2)
+        operands = [
+            spread(left, [1, 0, None, *batch], shape),
+            spread(right, [0, None, 1, *batch], shape),
+        ]
+    else:
+        shape = step.operands[-1].shape
+        operands = [
+            view if len(view.shape) > rank else spread(view, [None, *range(rank)], shape)
+            for view in step.operands
+        ]
+    views = with_fewest_axes([spread(step.out, [None, *range(rank)], shape), *operands], first=1)
+    missing = 4 - len(views[0].shape)
+    shape = views[0].shape[0], *[1] * missing, *views[0].shape[1:]
+    return [spread(view, [0, *[None] * missing, *range(1, 4 - missing)], shape) for view in views]
+
+
+def _in_tiles(
+    code: Function, count: int, size: int, body: Callable[[tuple[str, int], int], None]
+) -> None:
+    """Call `body(start, size)` in a loop for the whole tiles, and once more for what is left.
+
+    A start is a register plus a constant.
+    """
+    whole, left = divmod(count, size)
+    if whole:
+        code.loop(whole * size, size, lambda index: body((index, 0), size))
+    if left:
+        body(("0", whole * size), left)
+
+
+def _combine(code: Function, op: object, k: str, total: str, numbers: list[str]) -> str:
+    if op is catalogue.dot:
+        return code.intrinsic("fmuladd", *numbers, total)
+    if op is catalogue.pick:
+        index, option = numbers
+        position = code.broadcast("double", code.emit(f"sitofp i64 {k} to double"))
+        return code.select(code.arithmetic("fcmp oeq", index, position), option, total)
+    return code.apply(catalogue.add if op is catalogue.sum else catalogue.maximum, total, *numbers)
+
+
+def _add_lanes(code: Function, vectors: Sequence[str]) -> str:
+    """A vector whose lane n is the sum of all the lanes of vector n."""
+
+    def add_neighbours(a: str, b: str) -> str:
+        halves = [code.lanes("i32", range(first, 2 * code.width, 2)) for first in (0, 1)]
+        shuffle = f"shufflevector {code.type} {a}, {code.type} {b}, {code.vector_of('i32')}"
+        return code.arithmetic("fadd", *(code.emit(f"{shuffle} {half}") for half in halves))
+
+    for _ in range(code.width.bit_length() - 1):
+        pairs = itertools.zip_longest(vectors[::2], vectors[1::2], fillvalue=code.constant(0))
+        vectors = list(itertools.starmap(add_neighbours, pairs))
+    return vectors[0]

@@ -1,0 +1,126 @@
+"""A trace and what is wanted of it, taken through the stages that both back ends share."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from autodiff import catalogue
+from autodiff.compiler.backward import differentiate
+from autodiff.compiler.groups import Groups, products_among
+from autodiff.compiler.layout import Layout
+from autodiff.compiler.plan import Plan, View
+from autodiff.compiler.tape import Product
+from autodiff.compiler.trace import Trace
+
+WORK_A_STEP = 24  # An array step costs about as much as this many operands in straight-line code.
+SMALL = 64  # With no more groups than this, a matrix product is worth showing as one.
+
+
+class Program:
+    """A tape with the nodes to compute, which can be differentiated and then laid out.
+
+    Attributes:
+        arguments: The source nodes that change from row to row, by argument.
+        leaves: The source nodes that all rows share.
+        outputs: The nodes that each row gives.
+        wide: Whether it runs as array steps. If not, it is straight-line code on floats.
+    """
+
+    def __init__(self, trace: Trace, batch: int | None = 1) -> None:
+        """Array steps are chosen if they pay for so many rows, and always if `batch` is None."""
+        self.tape = trace.tape.copy()
+        self.arguments, self.leaves = list(trace.arguments), list(trace.leaves.values())
+        self.outputs = list(trace.outputs)
+        self._groups = Groups(self.tape, [self.leaves, *self.arguments])
+        self._groups.extend([*self.outputs, *trace.assignments.values()])
+        self.wide = batch is None or self._is_wide(batch)
+        if self.wide:
+            self._groups.find_products()
+        self._forward_groups = len(self._groups.members)
+        self._adjoints: dict[int, int] = {}
+
+    def _is_wide(self, batch: int) -> bool:
+        groups, tape = self._groups.members, self.tape
+        work = sum(len(nodes) * len(tape.operands[nodes[0]]) for nodes in groups)
+        if work * batch >= WORK_A_STEP * len(groups):
+            return True
+        dots = [nodes for nodes in groups if tape.ops[nodes[0]] is catalogue.dot and len(nodes) > 1]
+        return len(groups) <= SMALL and any(products_among(tape, nodes) for nodes in dots)
+
+    def add_argument(self) -> int:
+        """The source node of one more argument, which is a single number."""
+        self.arguments.append(self.tape.sources(1, batched=True))
+        self._groups.add_sources(self.arguments[-1])
+        return self.arguments[-1][0]
+
+    def gradient(self, inputs: Sequence[int], seed: int) -> list[int]:
+        """The nodes of the first output's gradient in these inputs, times the node `seed`."""
+        self._adjoints = differentiate(
+            self.tape, self._groups.members, self.outputs[0], seed, inputs
+        )
+        return [self._adjoints.get(node, self.tape.zero) for node in inputs]
+
+    def lay_out(
+        self, batch: int, totals: Sequence[tuple[str, list[int]]] = ()
+    ) -> tuple[Plan, list[slice], list[View]]:
+        """The plan; each argument's rows among its inputs; and a block for each list of `totals`.
+
+        The leaves come first in memory. `totals` are nodes that the whole batch shares.
+        """
+        self._groups.extend([*self.outputs, *(node for _, nodes in totals for node in nodes)])
+        layout = Layout(self.tape, self._groups.members, batch)
+        plan = layout.plan
+        layout.add_block(np.array(self.leaves, int), "leaves", batched=False)
+        blocks = [
+            layout.add_block(np.array(nodes, int), f"x{i or ''}", batched=True)
+            for i, nodes in enumerate(self.arguments)
+        ]
+        start = blocks[0].offset if blocks else plan.size
+        plan.inputs = slice(start, plan.size)
+        rows = [
+            slice(first := (block.offset - start) // batch, first + block.shape[0])
+            for block in blocks
+        ]
+        results = layout.reserve(self.outputs, "result", batched=True)
+        plan.outputs = slice(results.offset, plan.size)
+        reserved = [layout.reserve(nodes, name, batched=False) for name, nodes in totals]
+        plan.kept.append(slice(0, plan.size))
+
+        for i, (nodes, name) in enumerate(zip(self._groups.members, self._names(), strict=True)):
+            if i in (0, self._forward_groups):
+                plan.headings[len(plan.steps)] = "Backward" if i else "Forward"
+            layout.add_group(nodes, name)
+            if name.startswith("z") and not self.tape.batched[self.tape.ops[nodes[0]].left[0, 0]]:
+                weights = plan.steps[-1].operands[0]
+                plan.names[weights.offset] = f"W{name[1:]}", math.prod(weights.shape)
+        layout.collect(self.outputs, results)
+        for (_, nodes), block in zip(totals, reserved, strict=True):
+            layout.collect(nodes, block)
+        return plan, rows, reserved
+
+    def _names(self) -> list[str]:
+        """A name for each group, as a textbook would: z1 = W1·x, h1 = φ(z1), and d_z1 for δ."""
+        tape, counts = self.tape, Counter[str]()
+        name_of = {nodes[0]: f"x{i or ''}" for i, nodes in enumerate(self.arguments) if nodes}
+        adjoint_names = {self._adjoints.get(node): f"d_{name}" for node, name in name_of.items()}
+        for i, (node, *_) in enumerate(self._groups.members):
+            op, is_forward = tape.ops[node], i < self._forward_groups
+            reads = [
+                name_of.get(x, "?") for x in set(tape.operands[node][:3]) - {tape.zero, tape.one}
+            ]
+            if node in adjoint_names:
+                name = adjoint_names[node]
+            elif len(reads) == 1 and reads[0][0] == "z" and len(op.rules) in (1, 2):
+                name = ("h" if is_forward else "slope") + reads[0][1:]
+            else:
+                stem = "z" if is_forward and type(op) is Product else "t"
+                counts[stem] += 1
+                name = f"{stem}{counts[stem]}"
+            name_of[node] = name
+            if is_forward:
+                adjoint_names.setdefault(self._adjoints.get(node), f"d_{name}")
+                if type(op) is Product:
+                    adjoint_names.setdefault(self._adjoints.get(op.left[0, 0]), f"d_W{name[1:]}")
+        return [name_of[nodes[0]] for nodes in self._groups.members]

@@ -1,0 +1,162 @@
+"""The first stage: run a function once on Values, and write what it did on a tape."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from autodiff import catalogue, functions, tracing
+from autodiff.catalogue import add, mul
+from autodiff.compiler.tape import Tape
+from autodiff.errors import TraceError
+from autodiff.graph import history, next_index
+from autodiff.operation import as_float
+from autodiff.recording import results_of
+from autodiff.scalar import number_in
+from autodiff.structure import Structure, flatten
+from autodiff.value import Value, make_node
+
+
+@dataclass
+class Trace:
+    """A recorded function.
+
+    Attributes:
+        arguments: The source nodes of each argument.
+        leaves: The Values from outside that the function reads, each with its source node.
+        outputs: The nodes of the result.
+        assignments: The node of the new value, for each leaf given to `assign`.
+    """
+
+    tape: Tape
+    arguments: list[list[int]]
+    argument_structures: list[Structure]
+    leaves: dict[Value, int]
+    outputs: list[int]
+    output_structure: Structure
+    assignments: dict[Value, int]
+
+    def replay(self, args: Sequence[Any], leaves: Sequence[Any]) -> Any:
+        """Run the tape on numbers of any kind, one operation at a time, through the engine."""
+        numbers: dict[int, Any] = dict(self.tape.constants)
+        numbers.update(zip(self.leaves.values(), leaves, strict=True))
+        for nodes, structure, arg in zip(
+            self.arguments, self.argument_structures, args, strict=True
+        ):
+            numbers.update(zip(nodes, structure.match(arg, "an argument"), strict=True))
+        for node in self.tape.live(self.outputs):
+            if node not in numbers:
+                op, operands = self.tape.ops[node], [numbers[i] for i in self.tape.operands[node]]
+                if op is catalogue.where:
+                    numbers[node] = functions.where(*operands)
+                elif op is catalogue.pick and number_in(operands[0]) >= 0:
+                    numbers[node] = functions.pick(operands[1:], operands[0])
+                else:
+                    numbers[node] = op.apply(operands)
+        return self.output_structure.rebuild(numbers[node] for node in self.outputs)
+
+    def is_repeated_by(self, f: Callable[..., Any]) -> bool:
+        """Whether `f` would record the same program again: it draws nothing and nothing changed."""
+        args = [structure.rebuild(itertools.repeat(0.5)) for structure in self.argument_structures]
+        return trace(f, args, list(self.leaves))._content() == self._content()
+
+    def _content(self) -> tuple[Any, ...]:
+        tape = self.tape
+        return tape.ops, tape.operands, tape.constants, self.outputs, list(map(id, self.leaves))
+
+
+def trace(
+    f: Callable[..., Any], example_args: Sequence[Any], first_leaves: Sequence[Value] = ()
+) -> Trace:
+    """Record `f` on arguments shaped like the examples. Its leaves begin with `first_leaves`."""
+    start = next_index()
+    flat = [flatten(arg) for arg in example_args]
+    inputs = [[make_node(as_float(number_in(x)), None) for x in numbers] for numbers, _ in flat]
+    structures = [structure for _, structure in flat]
+    assignments: list[tuple[Value, Value]] = []
+    token = tracing.assignments.set(assignments)
+    try:
+        results, output_structure = results_of(f, list(map(Structure.rebuild, structures, inputs)))
+    finally:
+        tracing.assignments.reset(token)
+
+    roots = results + [new for _, new in assignments]
+    nodes = history(roots, since=start)
+    outside = [node for node in nodes if node._index < start]
+    made = [node for node in nodes[len(outside) :] if node.op is not None]
+    _check_assignments(assignments, made)
+
+    tape = Tape()
+    leaves = list(dict.fromkeys([*first_leaves, *(leaf for leaf, _ in assignments), *outside]))
+    leaf_nodes = dict(zip(leaves, tape.sources(len(leaves), batched=False), strict=True))
+    arguments = [tape.sources(len(values), batched=True) for values in inputs]
+    numbering = _Numbering(tape, leaf_nodes)
+    numbering.update(zip(itertools.chain(*inputs), itertools.chain(*arguments), strict=True))
+    _write(made, roots, tape, numbering)
+    outputs = [numbering[result] for result in results]
+    new_values = {leaf: numbering[new] for leaf, new in assignments}
+    return Trace(tape, arguments, structures, leaf_nodes, outputs, output_structure, new_values)
+
+
+class _Numbering(dict[Any, int]):
+    """Each Value's node on the tape. A float, or a leaf that the function made, is a constant."""
+
+    def __init__(self, tape: Tape, known: dict[Value, int]) -> None:
+        super().__init__(known)
+        self.tape = tape
+
+    def __missing__(self, constant: Any) -> int:
+        return self.tape.constant(number_in(constant))
+
+
+def _write(nodes: list[Value], roots: list[Value], tape: Tape, numbering: _Numbering) -> None:
+    """Put the nodes on the tape. A chain of additions, `total += term`, becomes one wide node."""
+    operands_of = [node.operands for node in nodes]
+    uses = Counter(itertools.chain(roots, *operands_of))
+    partial_sums: dict[Value, list[int]] = {}
+    inside_a_sum = {
+        x
+        for node, operands in zip(nodes, operands_of, strict=True)
+        if node.op is add
+        for x in operands
+        if type(x) is not float and x.op is add and uses[x] == 1
+    }
+    for node, operands in zip(nodes, operands_of, strict=True):
+        assert node.op is not None
+        if node.op is add:
+            terms, more = (partial_sums.pop(x, []) or [numbering[x]] for x in operands)
+            if len(more) > len(terms):
+                terms, more = more, terms
+            terms += more
+            if node in inside_a_sum:
+                partial_sums[node] = terms
+            else:
+                numbering[node] = _sum_or_dot(tape, terms)
+        elif node.op is catalogue.sum:
+            numbering[node] = _sum_or_dot(tape, [numbering[x] for x in operands])
+        else:
+            numbering[node] = tape.apply(node.op, *map(numbering.__getitem__, operands))
+
+
+def _sum_or_dot(tape: Tape, terms: list[int]) -> int:
+    """A sum of products, with perhaps a bias, is a `dot`, however it was written."""
+    if len(terms) > 2:
+        terms = [term for term in terms if term != tape.zero] or terms
+        pairs = [tape.operands[term] for term in terms if tape.ops[term] is mul]
+        if len(terms) > 2 and len(pairs) >= len(terms) - 1:
+            pairs += [(term, tape.one) for term in terms if tape.ops[term] is not mul]
+            return tape.apply(catalogue.dot, *(x for x, _ in pairs), *(y for _, y in pairs))
+    return tape.add_up(terms)
+
+
+def _check_assignments(assignments: list[tuple[Value, Value]], nodes: list[Value]) -> None:
+    """Compiled code assigns at the end of a step, so nothing may read a leaf after its `assign`."""
+    when: dict[Value, int] = {}
+    for leaf, new in assignments:
+        when.setdefault(leaf, new._index)
+    for node in nodes if when else ():
+        if any(when[x] < node._index for x in when.keys() & node.operands):
+            raise TraceError("a leaf is read after ad.assign set it, as by a BatchNorm used twice")
