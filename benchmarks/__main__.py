@@ -5,7 +5,7 @@ import importlib
 
 from benchmarks.harness import missing_peers
 
-SECTIONS = ["engine", "networks"]
+SECTIONS = ["engine", "networks", "training", "programs"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")

@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import math
 import statistics
 import time
 
@@ -79,21 +78,23 @@ def print_table(title, headings, rows):
     print(flush=True)
 
 
-def print_races(title, races, ours="ours", mean=False):
-    """A row per race. Beside each other time stands how many times faster `ours` is."""
+def print_races(title, races, ours=("ours",), mean=False):
+    """A row per race. Beside a peer's time stands how many times faster each of `ours` is."""
     names = list(dict.fromkeys(name for times in races.values() for name in times))
+
+    def speedups(name, among):
+        means = [
+            statistics.geometric_mean(times[name] / times[we] for times in among) for we in ours
+        ]
+        return ", ".join(f"{ratio:.{1 if ratio > 0.95 else 2}f}×" for ratio in means)
 
     def cell(times, name):
         if name not in times:
             return "–"
-        ratio = f" ({times[name] / times[ours]:.1f}×)" if name != ours else ""
-        return duration(times[name]) + ratio
-
-    def geometric_mean(name):
-        ratios = [times[name] / times[ours] for times in races.values() if name in times]
-        return f"**{math.prod(ratios) ** (1 / len(ratios)):.1f}×**" if name != ours else ""
+        return duration(times[name]) + ("" if name in ours else f" ({speedups(name, [times])})")
 
     rows = [[case, *(cell(times, name) for name in names)] for case, times in races.items()]
     if mean:
-        rows.append(["geometric mean", *map(geometric_mean, names)])
+        means = ["" if name in ours else f"**{speedups(name, races.values())}**" for name in names]
+        rows.append(["geometric mean", *means])
     print_table(title, ["", *names], rows)

@@ -13,7 +13,7 @@ from autodiff.compiler.program import Program
 Backend = Literal["auto", "numpy", "native"]
 
 # Rough costs, which only have to be right within a factor of two or so.
-SECONDS_TO_BUILD, SECONDS_TO_BUILD_A_STEP = 0.08, 0.002
+SECONDS_TO_BUILD, SECONDS_TO_BUILD_A_STEP = 0.06, 0.001
 SECONDS_SAVED_A_STEP, SECONDS_SAVED_AN_ELEMENT = 0.7e-6, 0.3e-9
 LARGE_PRODUCT = 2**22  # Multiplications. From here on BLAS, with its threads, is faster.
 
@@ -42,7 +42,7 @@ def build_straight(program: Program, backend: Backend) -> tuple[Executable, list
     """Build straight-line code. Also return each argument's place among its inputs."""
     ends = itertools.accumulate(map(len, program.arguments), initial=0)
     places = list(itertools.starmap(slice, itertools.pairwise(ends)))
-    if backend == "native" or (backend == "auto" and _has_native()):
+    if allows_native(backend):
         return build_plan(stretches.plan_for(program), "native"), places
     return python_backend.build(program), places
 
@@ -60,6 +60,11 @@ def native_pays(plan: Plan, passes: float) -> bool:
     return (
         saved * passes > SECONDS_TO_BUILD + SECONDS_TO_BUILD_A_STEP * len(steps) and _has_native()
     )
+
+
+def allows_native(backend: Backend) -> bool:
+    """Whether this choice of back end may use native code here."""
+    return backend != "numpy" and _has_native()
 
 
 def _has_native() -> bool:

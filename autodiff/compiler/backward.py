@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autodiff.catalogue import add, mul
+from autodiff.catalogue import add, div, mul
 from autodiff.compiler.tape import Nodes, Product, Symbol, Tape, batch_sum
 
 
@@ -37,9 +37,8 @@ def differentiate(
                 positions = [i for i in op.flows_to(symbols, Symbol) if operands[i] in varying]
                 partials = op.partials(symbols, Symbol(tape, node), positions)
                 for position, partial in zip(positions, partials, strict=True):
-                    terms[operands[position]].append(
-                        tape.apply(mul, adjoints[node], tape.node_of(partial))
-                    )
+                    term = _times(tape, adjoints[node], tape.node_of(partial))
+                    terms[operands[position]].append(term)
         elif reached:
             # For Z = W·X and Z's adjoint δ, the adjoint of W is δ·Xᵀ, and that of X is Wᵀ·δ.
             delta = np.reshape([adjoints.get(node, tape.zero) for node in nodes], op.out.shape)
@@ -63,6 +62,12 @@ def multiply(tape: Tape, left: Nodes, right: Nodes, summed: bool) -> list[int]:
     shape = len(left), right.shape[1]
     out = len(tape.ops) + np.arange(shape[0] * shape[1]).reshape(shape)
     return tape.sources(out.size, batched, Product(left, right, out))
+
+
+def _times(tape: Tape, adjoint: int, partial: int) -> int:
+    if tape.ops[partial] is div and tape.operands[partial][0] == tape.one:
+        return tape.apply(div, adjoint, tape.operands[partial][1])  # One step, in place of two
+    return tape.apply(mul, adjoint, partial)
 
 
 def _depending_on(tape: Tape, groups: Sequence[Sequence[int]], inputs: Sequence[int]) -> set[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
 from collections.abc import Callable, Sequence
@@ -24,6 +25,7 @@ from autodiff.transforms import require_function, require_one_number, value_and_
 from autodiff.value import Value
 
 LARGEST_BATCH = 128  # Rows in one pass of `map`
+DEEP = 1000  # Nodes
 LARGEST_BLOCK = 2**23  # Floats of memory for one pass
 
 
@@ -154,6 +156,8 @@ class Compiled:
         batch = min(
             LARGEST_BATCH, 1 << (fitting.bit_length() - 1), 1 << max(0, count - 1).bit_length()
         )
+        if backends.allows_native(self._backend) and self._is_deep:
+            batch = 1  # Straight-line native code, row by row, beats thousands of array steps.
         self._passes_mapped += math.ceil(count / batch)
         runner = self._built.get(("map", batch))
         if runner is None or (self._backend == "auto" and runner.would_gain(self._passes_mapped)):
@@ -162,6 +166,10 @@ class Compiled:
             )
             self._built["map", batch] = runner
         return runner
+
+    @functools.cached_property
+    def _is_deep(self) -> bool:
+        return len(self._trace.tape.ops) > DEEP and not Program(self._trace).wide
 
     def _has_gradient(self) -> bool:
         return self._trace.output_structure.shape == () and bool(self._trace.arguments)
@@ -239,13 +247,8 @@ class _Runner:
             raise TypeError(f"expected {len(self._slots)} argument(s), but got {len(args)}")
         for position, (slot, shape, structure) in enumerate(self._slots):
             arg = args[position]
-            if (
-                type(arg) is np.ndarray
-                and arg.shape == shape
-                and arg.dtype.kind in "fiub"
-                or type(arg) is float
-                and shape == ()
-            ):
+            is_array = type(arg) is np.ndarray and arg.dtype.kind in "fiub"
+            if arg.shape == shape if is_array else type(arg) is float and shape == ():
                 slot[...] = arg
             else:
                 numbers = structure.match(arg, f"argument {position + 1}")

@@ -34,7 +34,8 @@ class Buffers(NamedTuple):
         """Buffers for as many passes as fit, which is a multiple of `period`."""
         fitting = min(MOST_PASSES, FEED_SIZE // (len(inputs) + outputs + 1))
         passes = max(1, fitting // period) * period
-        return Buffers(memory, np.tile(inputs, (passes, 1)), np.zeros((passes, outputs)))
+        feed = np.tile(inputs, (passes, 1)) if passes > 1 else inputs[None]  # Saves a large copy.
+        return Buffers(memory, feed, np.zeros((passes, outputs)))
 
 
 @dataclass

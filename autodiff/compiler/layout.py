@@ -53,7 +53,7 @@ class Layout:
         if len(astray):
             first, count = int(astray[0]), int(astray[-1] - astray[0]) + 1
             source = self.view(members[first : first + count], width)
-            self.plan.names[block.offset + first * width] = "result", count * width
+            self.plan.name(block.offset + first * width, count * width, "result")
             target = View.dense(block.offset + first * width, count, width)
             self.plan.steps.append(Step(catalogue.pos, target, (source,)))
 
@@ -65,7 +65,7 @@ class Layout:
         ones = int(self._ones_wanted[nodes].max(initial=0)) * width
         if len(nodes) and wanted[0] != NOWHERE and np.array_equal(wanted, wanted[0] + rows):
             offset = int(wanted[0])
-            self.plan.names[offset] = name, len(nodes) * width
+            self.plan.name(offset, len(nodes) * width, name)
         else:
             offset = self.plan.allocate(len(nodes) * width, name, self._alignment(width))
             if ones:
@@ -176,7 +176,11 @@ class Layout:
                 places[kind] = self._rows_for(distinct, width) + width * position
         low = int(places.min())
         rows = View.dense(low, (int(places.max()) - low) // width + 1, width)
-        offset = self.plan.allocate(flat.size * width, "gathered", self._alignment(width))
+        offset = self.plan.allocate(
+            flat.size * width,
+            f"{self.plan.block_at(int(places[0]))[0]}_gathered",
+            self._alignment(width),
+        )
         out = View.dense(offset, flat.size, width)
         self.plan.steps.append(Step(GATHER, out, (rows,), (places - low) // width))
         return View.dense(offset, *nodes.shape, width)

@@ -1,6 +1,5 @@
 """A plan as Python source that calls NumPy: one line, or a few, for each step."""
 
-import bisect
 import math
 import re
 from collections.abc import Sequence
@@ -11,35 +10,34 @@ import numpy as np
 from autodiff import catalogue
 from autodiff.compiler.executable import Buffers, Executable
 from autodiff.compiler.plan import GATHER, PRODUCT, SQUARE, Plan, Step, Stretch, View
-from autodiff.errors import DomainError
 from autodiff.operation import UNDEFINED, Operation, Variadic
 
 # The last argument of each call is where its result goes. Other operations go by their own name.
 SPELLINGS = {
-    "sub": "np.subtract({0}, {1}, {out})",
-    "mul": "np.multiply({0}, {1}, {out})",
-    "div": "np.divide({0}, {1}, {out})",
-    "neg": "np.negative({0}, {out})",
+    "sub": "subtract({0}, {1}, {out})",
+    "mul": "multiply({0}, {1}, {out})",
+    "div": "divide({0}, {1}, {out})",
+    "neg": "negative({0}, {out})",
     "pos": "{out}[...] = {0}",
-    "square": "np.multiply({0}, {0}, {out})",
-    "relu": "np.maximum({0}, {zeros}, out={out})",
-    "maximum": "np.maximum({0}, {1}, out={out})",
-    "minimum": "np.minimum({0}, {1}, out={out})",
-    "softplus": "np.logaddexp({0}, {zeros}, {out})",
-    "sigmoid": "np.divide(np.exp(np.minimum({0}, {zeros})), 1 + np.exp(-abs({0})), {out})",
-    "where": "{out}[...] = np.where({0}, {1}, {2})",
+    "square": "multiply({0}, {0}, {out})",
+    "relu": "maximum({0}, {zeros}, out={out})",
+    "maximum": "maximum({0}, {1}, out={out})",
+    "minimum": "minimum({0}, {1}, out={out})",
+    "softplus": "logaddexp({0}, {zeros}, {out})",
+    "sigmoid": "divide(exp(minimum({0}, {zeros})), 1 + exp(-abs({0})), {out})",
+    "where": "{out}[...] = where({0}, {1}, {2})",
     # NumPy compares into booleans, and then converts them, faster than it does both at once.
     **{
-        name: f"{{out}}[...] = np.{name}({{0}}, {{1}}, {{flags}})"
+        name: f"{{out}}[...] = {name}({{0}}, {{1}}, {{flags}})"
         for name in ("less", "less_equal", "equal", "not_equal")
     },
-    "sum": "np.add.reduce({0}, 0, None, {out})",
+    "sum": "add.reduce({0}, 0, None, {out})",
     "sum of rows": "{ones}.dot({0}, {out})",
-    "max": "np.maximum.reduce({0}, 0, None, {out})",
-    "dot": "np.einsum('k...,k...->...', {0}, {1}, out={out})",
+    "max": "maximum.reduce({0}, 0, None, {out})",
+    "dot": "einsum('k...,k...->...', {0}, {1}, out={out})",
     "pick": "pick({0}, {1}, {positions}, {out})",
     PRODUCT: "{0}.dot({1}, {out})",
-    "products": "np.einsum('ikb,kjb->ijb', {0}, {1}, out={out})",
+    "products": "einsum('ikb,kjb->ijb', {0}, {1}, out={out})",
     GATHER: "{0}.take({table}, 0, {out}, 'clip')",
 }
 
@@ -54,7 +52,7 @@ def build(plan: Plan) -> Executable:
         in_bytes = strides and [8 * stride for stride in strides]
         return np.ndarray(shape, float, buffers.memory, 8 * offset, in_bytes)
 
-    scope = {"np": np, "view": view, "pick": _pick, **writer.objects}
+    scope = {"view": view, "pick": _pick, **writer.objects}
     exec(source, scope)
     step, finish, period = scope["step"], scope.get("finish"), plan.period
     inputs, outputs = buffers.memory[plan.inputs], buffers.memory[plan.outputs]
@@ -84,17 +82,17 @@ class _Writer:
         self.objects: dict[str, Any] = {}
         self._definitions: dict[str, str] = {}  # The name for each expression
         self._counts: dict[str, int] = {}
-        self._blocks = sorted(plan.names)
 
     def source(self) -> str:
         functions = self._function("step", self.plan.steps, self.plan.headings)
         if self.plan.final_steps:
             functions += self._function("finish", self.plan.final_steps, {0: "Update"})
-        lines = [
-            "# Buffers, made once. view(offset, shape, strides) is a window on one flat array."
-        ]
-        lines += [f"{name} = {expression}" for expression, name in self._definitions.items()]
-        return "\n".join(lines + functions) + "\n"
+        buffers = [f"{name} = {expression}" for expression, name in self._definitions.items()]
+        code = "\n".join(line.partition("#")[0] for line in buffers + functions)
+        called = set(re.findall(r"(?<![.\w])(\w+)(?:\.reduce)?\(", code)) & set(np.__all__)
+        imports = [f"from numpy import {', '.join(sorted(called))}", ""] if called else []
+        note = "# Buffers, made once. view(offset, shape, strides) is a window on one flat array."
+        return "\n".join([*imports, note, *buffers, *functions]) + "\n"
 
     def _function(self, name: str, steps: list[Step], headings: dict[int, str]) -> list[str]:
         lines = ["", f"def {name}():"]
@@ -108,17 +106,17 @@ class _Writer:
         kind, out, operands = self._simplified(step)
         names = [self._name(view) for view in operands]
         result = self._name(out)
-        template = SPELLINGS.get(kind) or f"np.{kind}({', '.join(names)}, {{out}})"
+        template = SPELLINGS.get(kind) or f"{kind}({', '.join(names)}, {{out}})"
         if kind == "custom":
             assert isinstance(step.op, Operation)
             function = np.vectorize(step.op.compute, otypes=[float])
             template = f"{{out}}[...] = {self._object('function', function)}({', '.join(names)})"
         count = operands[-1].shape[:1]
         helpers = {
-            "zeros": f"np.zeros({out.shape})",
-            "flags": f"np.zeros({out.shape}, bool)",
-            "ones": f"np.ones({count})",
-            "positions": f"np.indices({operands[-1].shape})[0] * 1.0",
+            "zeros": f"full({out.shape}, 0.0)",
+            "flags": f"full({out.shape}, False)",
+            "ones": f"full({count}, 1.0)",
+            "positions": f"indices({operands[-1].shape})[0] * 1.0",
         }
         extras = {
             name: self._define(name, code)
@@ -130,7 +128,7 @@ class _Writer:
         code = template.format(*names, out=result, **extras)
         numbers = map(self.plan.constant_at, operands)
         terms = [name if x is None else f"{x:g}" for name, x in zip(names, numbers, strict=True)]
-        return f"{code:<48} # {result} = {_meaning(step, kind, terms)}"
+        return f"{code:<44} # {result} = {_meaning(step, kind, terms)}"
 
     def _simplified(self, step: Step) -> tuple[str, View, list[View]]:
         """Which spelling to use, and the views in the shapes for which NumPy is quickest."""
@@ -149,7 +147,7 @@ class _Writer:
             for view in operands
         ]
         if type(op) is Variadic:
-            is_matrix = len(axes) == 1 and min(operands[0].strides) > 0
+            is_matrix = len(axes) <= 1 and min(operands[-1].strides) > 0
             return "sum of rows" if op is catalogue.sum and is_matrix else op.name, out, operands
         if op is catalogue.erf or (op is not SQUARE and not catalogue.has(op)):
             return "custom", out, operands
@@ -164,11 +162,13 @@ class _Writer:
             name = self._definitions.get(_expression(view.axes(1, 0)))
             if name:
                 return self._define(f"{name}_T", f"{name}.T")
-        block = self._blocks[bisect.bisect_right(self._blocks, view.offset) - 1]
-        name, size = self.plan.names[block]
-        if view.span.stop > block + size and block + size in self.plan.contents:
-            name += "_and_1"  # The biases are the weights of this row of ones.
-        elif view.span.stop - view.span.start < size:
+        name, block = self.plan.block_at(view.offset)
+        if view.span.stop > block.stop:
+            is_ones = block.stop in self.plan.contents and view.span.stop - block.stop <= len(
+                self.plan.contents[block.stop]
+            )
+            name += "_and_1" if is_ones else "_onward"  # The biases are the weights of the ones.
+        elif view.span != block:
             name += "_part"
         return self._define(name, _expression(view))
 
@@ -208,7 +208,6 @@ def _meaning(step: Step, kind: str, names: list[str]) -> str:
 
 
 def _pick(index: Any, options: Any, positions: Any, out: Any) -> None:
+    """out = options[index], where `positions` holds each option's own index."""
     chosen = options.T[(positions == index).T]
-    if chosen.size != out.size:
-        raise DomainError("no such position")
-    out.T.flat = chosen
+    out.T[...] = chosen.reshape(out.T.shape)  # An index that is no position leaves it too short.

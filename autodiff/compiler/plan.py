@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -69,6 +70,7 @@ class Stretch(NamedTuple):
     """Straight-line code on single numbers. Its nodes count from 0, and its inputs from -1 down."""
 
     nodes: tuple[tuple[Operation, tuple[int, ...]], ...]
+    inputs: int
     results: tuple[int, ...]
 
 
@@ -80,7 +82,8 @@ class Step(NamedTuple):
       (`pick`'s index has none);
     - PRODUCT: two matrices, or two stacks of them with the batch last;
     - GATHER: the rows to choose from; `table` has the number of each row to take;
-    - a Stretch: the memory to read from; `table` has the place of each of its inputs.
+    - a Stretch: the start of memory. It runs once per row of `out`, and `table` has the places of
+      its inputs for each run in turn.
     """
 
     op: Operation | Stretch | str
@@ -100,7 +103,6 @@ class Plan:
         outputs: The memory that each pass finally copies to its row of the results.
         kept: The memory that may be read from outside, or by a later pass.
         final_steps: Steps to run after each `period` passes, such as an optimiser's.
-        names: For people, the name and the size of the block at each offset.
         headings: A comment for people, by the position of the step that it stands before.
     """
 
@@ -112,15 +114,27 @@ class Plan:
     steps: list[Step] = field(default_factory=list)
     final_steps: list[Step] = field(default_factory=list)
     period: int = 1
-    names: dict[int, tuple[str, int]] = field(default_factory=dict)
     headings: dict[int, str] = field(default_factory=dict)
+    _names: dict[int, tuple[str, int]] = field(default_factory=dict)
+    _starts: list[int] = field(default_factory=list)
 
     def allocate(self, count: int, name: str, align: int = 8) -> int:
         """The offset of so many new floats. Eight of them make a cache line."""
         offset = -(-self.size // align) * align
         self.size = offset + count
-        self.names[offset] = name, count
+        self.name(offset, count, name)
         return offset
+
+    def block_at(self, place: int) -> tuple[str, slice]:
+        """The name and the extent of the block that a place lies in."""
+        start = self._starts[bisect.bisect_right(self._starts, place) - 1]
+        name, size = self._names[start]
+        return name, slice(start, start + size)
+
+    def name(self, start: int, size: int, name: str) -> None:
+        """Name a block of memory, for people."""
+        bisect.insort(self._starts, start)
+        self._names[start] = name, size
 
     def store(self, numbers: Any, align: int = 8) -> int:
         """The offset of new memory that holds these constants."""

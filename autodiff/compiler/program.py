@@ -94,7 +94,7 @@ class Program:
             layout.add_group(nodes, name)
             if name.startswith("z") and not self.tape.batched[self.tape.ops[nodes[0]].left[0, 0]]:
                 weights = plan.steps[-1].operands[0]
-                plan.names[weights.offset] = f"W{name[1:]}", math.prod(weights.shape)
+                plan.name(weights.offset, math.prod(weights.shape), f"W{name[1:]}")
         layout.collect(self.outputs, results)
         for (_, nodes), block in zip(totals, reserved, strict=True):
             layout.collect(nodes, block)

@@ -80,10 +80,16 @@ class Tape:
         if x in self.constants and all(map(self.constants.__contains__, operands)):
             with contextlib.suppress(*UNDEFINED):
                 return self.constant(op.compute(*map(self.constants.__getitem__, operands)))
+        if op is catalogue.pick and self.constants.get(x) in range(len(operands) - 1):
+            return operands[1 + int(self.constants[x])]
         if op is mul:
             if y == self.one or y == self.minus_one:
                 x, y = y, x
-            return y if x == self.one else self.apply(neg, y) if x == self.minus_one else None
+            if x == self.one or x == self.minus_one:
+                return y if x == self.one else self.apply(neg, y)
+            if self.ops[x] is neg:  # A sign moves outward, until an addition takes it in.
+                return self.apply(neg, self.apply(mul, self.operands[x][0], y))
+            return None
         if op is add:
             if y == self.zero or self.ops[y] is neg:
                 x, y = y, x

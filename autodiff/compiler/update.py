@@ -36,7 +36,8 @@ def add_update(
     weight, *remembered = map(tape.symbol, old)
     step = tape.symbol(count) + 1
     new_weight, new_remembered = update(weight, tape.symbol(grad), remembered, step, batch_sum)
-    new = [tape.node_of(x) for x in (new_weight, *new_remembered, step)]
+    new = [tape.node_of(x) for x in (new_weight, *new_remembered)]
+    new.append(step.node if count in tape.live(new) else count)  # Counting is no use to plain SGD.
     views = dict(zip([*old, grad, count], [*state, gradient, counter], strict=True))
     replaces = dict(zip(new, [*old, count], strict=True))
 

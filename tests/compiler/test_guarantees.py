@@ -229,6 +229,7 @@ def test_arguments_of_any_dtype_stride_and_structure(compile):
         with pytest.raises(TypeError, match="real number"):
             fast(wrong)
     assert fast.map(np.ones((0, 2))).shape == (0,)
+    assert compile(lambda x: [], 1.0)(2.0) == []
 
 
 @sizes

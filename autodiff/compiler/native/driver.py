@@ -111,7 +111,7 @@ class _Writer:
         step = run[0]
         views = [step.out, *step.operands]
         if isinstance(step.op, Stretch):
-            return self._straight_line(step.op), views
+            return self._straight_line(step.op, step.out.shape[0]), views
         if step.op == GATHER:
             return kernels.gather(self.module, step), views
         if not _is_elementwise(step):
@@ -123,7 +123,7 @@ class _Writer:
 
 
 def _fused(steps: Sequence[Step]) -> Iterator[list[Step]]:
-    """Runs of steps that can share a loop: each element needs only the same element of the others."""
+    """Runs of steps that can share a loop, as no element needs any but its own counterparts."""
     run: list[Step] = []
     for step in steps:
         if run and not (

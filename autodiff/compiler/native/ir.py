@@ -88,9 +88,9 @@ class Function:
         body: Callable[..., Sequence[str] | None],
         carried: Sequence[str] = (),
     ) -> Sequence[str]:
-        """`for i in range(0, stop, step): carried = body(i, *carried)`, run at least once."""
+        """`for i in range(0, stop, step): carried = body(i, *carried)`. A register must not be 0."""
         if isinstance(stop, int) and stop <= step:
-            return body("0", *carried) or ()
+            return (body("0", *carried) or ()) if stop else carried
         before, head = self.block, f"loop{len(self.lines)}"
         index, phis = f"%{head}.i", [f"%{head}.{n}" for n in range(len(carried))]
         self.lines += [f"  br label %{head}", f"{head}:", ""]
@@ -100,7 +100,8 @@ class Function:
         again = self.emit(f"icmp slt i64 {following}, {stop}")
         variables = zip([index, *phis], ["0", *carried], [following, *results], strict=True)
         self.lines[place] = "\n".join(
-            f"  {name} = phi {'i64' if name == index else self.type} [{first}, %{before}], [{later}, %{self.block}]"
+            f"  {name} = phi {'i64' if name == index else self.type} "
+            f"[{first}, %{before}], [{later}, %{self.block}]"
             for name, first, later in variables
         )
         self.block = f"{head}.end"
@@ -180,14 +181,13 @@ class Function:
             return value
         vector = self.vector_of(element)
         first = self.emit(f"insertelement {vector} poison, {element} {value}, i64 0")
-        return self.emit(
-            f"shufflevector {vector} {first}, {vector} poison, {self.vector_of('i32')} zeroinitializer"
-        )
+        lane_0 = f"{self.vector_of('i32')} zeroinitializer"
+        return self.emit(f"shufflevector {vector} {first}, {vector} poison, {lane_0}")
 
     # Arithmetic
 
     def check(self, value: str) -> str:
-        """Note in the trouble flag, at %p0, if a value is not finite, as a later operation might hide that."""
+        """Set the trouble flag, at %p0, if a value is not finite: a later step might hide that."""
         zero_or_nan = self.arithmetic("fsub", value, value)
         if self.mask is not None:
             zero_or_nan = self.select(self.mask, zero_or_nan, self.constant(0))

@@ -43,7 +43,7 @@ def nest(code: Function, shape: Sequence[int], body: Callable[..., None], *indic
 def elementwise(
     module: Module, steps: Sequence[Step], unread: Container[View] = (), checked: bool = False
 ) -> tuple[str, list[View]]:
-    """One loop for several steps of one shape, and the views to pass it. `unread` are not stored."""
+    """One loop for steps of one shape, and the views to pass it. `unread` are not stored."""
     views = list(dict.fromkeys(view for step in steps for view in (*step.operands, step.out)))
     outs = {step.out for step in steps}
     views = [view for view in views if view not in unread or view not in outs]
@@ -77,30 +77,35 @@ def gather(module: Module, step: Step) -> str:
     code = Function(module, width_for(width))
 
     def body(row: str, column: str) -> None:
-        source = code.pointer("%p2", (_table_entry(code, row), width), (column, 1))
+        source = code.pointer("%p2", (_entry(code, "%p3", row), width), (column, 1))
         code.store(code.load(source), code.pointer("%p1", (row, width), (column, 1)))
 
     nest(code, step.out.shape, body)
     return code.define(4)
 
 
-def straight_line(module: Module, stretch: Stretch) -> str:
+def straight_line(module: Module, stretch: Stretch, repeats: int) -> str:
     """A stretch of single numbers. It takes the results, the memory and the table of its inputs."""
     code = Function(module)
-    values: dict[int, str] = {}
     places = {node: place for place, node in enumerate(stretch.results)}
-    for node, (op, operands) in enumerate(stretch.nodes):
-        for operand in operands:
-            if operand not in values:
-                values[operand] = code.load(
-                    code.pointer("%p2", (_table_entry(code, -1 - operand), 1))
-                )
-        values[node] = code.apply(op, *map(values.__getitem__, operands))
-        if node in places:
-            code.store(values[node], code.pointer("%p1", (places[node], 1)))
+
+    def body(repeat: str) -> None:
+        results = code.pointer("%p1", (repeat, len(places)))
+        first = code.emit(f"mul nsw i64 {repeat}, {stretch.inputs}")
+        table = code.emit(f"getelementptr i32, ptr %p3, i64 {first}")
+        values: dict[int, str] = {}
+        for node, (op, operands) in enumerate(stretch.nodes):
+            for x in operands:
+                if x not in values:
+                    values[x] = code.load(code.pointer("%p2", (_entry(code, table, -1 - x), 1)))
+            values[node] = code.apply(op, *map(values.__getitem__, operands))
+            if node in places:
+                code.store(values[node], code.pointer(results, (places[node], 1)))
+
+    code.loop(repeats, 1, body)
     return code.define(4)
 
 
-def _table_entry(code: Function, index: str | int) -> str:
-    entry = code.emit(f"load i32, ptr {code.emit(f'getelementptr i32, ptr %p3, i64 {index}')}")
-    return code.emit(f"zext i32 {entry} to i64")
+def _entry(code: Function, table: str, index: str | int) -> str:
+    address = code.emit(f"getelementptr i32, ptr {table}, i64 {index}")
+    return code.emit(f"zext i32 {code.emit(f'load i32, ptr {address}')} to i64")

@@ -14,7 +14,7 @@ import llvmlite.binding as llvm
 from autodiff import catalogue
 from autodiff.operation import Operation
 
-LARGEST_OPTIMISED = 1_000_000  # Characters of IR. Beyond this, build fast and run a little slower.
+LARGEST_OPTIMISED = 300_000  # Characters of IR. Beyond this, build fast and run a little slower.
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
