@@ -10,7 +10,6 @@ from typing import NoReturn
 
 import autodiff as ad
 from autodiff.expression import NAME, ExpressionError, evaluate, normalise
-from autodiff.files import write_atomically
 from autodiff.notation import columns, printable
 from autodiff.recording import as_node
 
@@ -63,9 +62,9 @@ def _run(words: list[str], options: argparse.Namespace) -> str:
     reverse = {name: leaf.grad for name, leaf in variables.items()}
     table = str(ad.table(root))
     if options.html is not None:
-        write_atomically(options.html, ad.steps(root).html.encode())
+        ad.steps(root).save(options.html)
     if options.svg is not None:
-        write_atomically(options.svg, ad.draw(root).svg.encode())
+        ad.draw(root).save(options.svg)
     forward = {name: root.forward({leaf: 1.0}).tangent for name, leaf in variables.items()}
     cost = ad.count_ops(root)
 

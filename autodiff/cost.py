@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from autodiff import faults
-from autodiff.graph import history
+from autodiff.graph import history, next_index
 from autodiff.notation import columns
 from autodiff.operation import UNDEFINED, Operation, Variadic
-from autodiff.recording import Recording, rederive
+from autodiff.recording import leaves_for, rederive, results_of
 from autodiff.scalar import Scalar, number_in
 from autodiff.sweeps import forward_sweep, reverse_sweep
 from autodiff.transforms import require_one_number
@@ -123,15 +123,17 @@ def count_ops(f: Callable[..., Any] | Value, *args: Any) -> OpCount:
         return _count(nodes, [node for node in nodes if node.op is None], f)
     if not callable(f):
         raise TypeError("count_ops takes a function and its arguments, or one recorded Value")
-    recording = Recording(f, args)
-    require_one_number(recording.output_structure)
-    made = [n for n in history(recording.results, recording.start) if n._index > recording.start]
-    return _count(made, recording.arguments, recording.results[0])
+    leaves, structure = leaves_for(args)
+    start = next_index()
+    results, result_structure = results_of(f, structure.rebuild(leaves))
+    require_one_number(result_structure)
+    faults.check_result(results[0])
+    made = [node for node in history(results, since=start) if node._index > start]
+    return _count(made, leaves, results[0])
 
 
 def _count(nodes: list[Value], inputs: list[Value], root: Value) -> OpCount:
     phases: dict[str, Counter[str]] = {phase: Counter() for phase in PHASES}
-    leaves = set(inputs)
     c = 0
 
     def ticking_partials(node: Value, positions: list[int]) -> list[Any]:
@@ -148,7 +150,7 @@ def _count(nodes: list[Value], inputs: list[Value], root: Value) -> OpCount:
         return list(map(number_in, partials))
 
     for node in nodes:
-        if node.op is not None and node not in leaves:
+        if node.op is not None:
             Ticker(0.0, phases["value"])._apply(node.op, node.operands)
 
     twins = rederive(root.nodes(), inputs, ticking_partials)

@@ -8,7 +8,7 @@ from typing import Any, SupportsFloat
 
 from autodiff import faults
 from autodiff.errors import DomainError
-from autodiff.operation import Operation, as_float
+from autodiff.operation import UNDEFINED, Operation, as_float
 from autodiff.scalar import Scalar
 from autodiff.sweeps import chain_rule
 
@@ -48,6 +48,22 @@ class Dual(Scalar):
         if not math.isfinite(tangent):
             raise faults.at(op.describe(floats, operands), *partials)
         return Dual(out, tangent)
+
+    def _binary(self, op: Operation, x: Any, y: Any) -> Dual:
+        """A shortcut for `_apply`, which takes over when anything is unusual."""
+        rules: Any = op.rules
+        try:
+            a = x._data if type(x) is Dual else as_float(x)
+            b = y._data if type(y) is Dual else as_float(y)
+            result = object.__new__(Dual)
+            result._data = out = op.compute(a, b)
+            result.tangent = rules[0](a, b, out) * x.tangent if type(x) is Dual else 0.0
+            result.tangent += rules[1](a, b, out) * y.tangent if type(y) is Dual else 0.0
+            if math.isfinite(out + result.tangent):
+                return result
+        except (TypeError, *UNDEFINED):
+            pass
+        return super()._binary(op, x, y)
 
     def __repr__(self) -> str:
         return f"Dual({self._data}, {self.tangent})"

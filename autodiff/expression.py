@@ -54,9 +54,9 @@ _SPELLINGS = str.maketrans(
     | {"、": ",", "√": " sqrt"}
     | dict.fromkeys("\u200b\ufeff\u2060", "")
 )
+_RAISED = "⁰¹²³⁴-⁹⁺⁻⁽⁾ⁿˣʸᵃᵇᵏᵐᵗⁱ"
 _HINTS = {
     "|": "write abs(x) for |x|",
-    "=": "give only the right-hand side, and then each variable's value as its own argument",
     **dict.fromkeys("[]{}", "use round brackets"),
 }
 _TOO_DEEP = f"the expression is nested more than {DEEPEST} levels deep"
@@ -69,9 +69,16 @@ class ExpressionError(ValueError):
 def normalise(text: str) -> str:
     """Plain spellings for full-width characters, superscripts and typographic signs."""
     # NFKC alone would turn x² into x2, and 2½ into 21/2.
-    text = re.sub("[⁺⁻]?[⁰¹²³⁴-⁹ⁿˣ]+", r"^(\g<0>)", text)
+    text = re.sub(f"[{_RAISED}]+", _as_exponent, text)
+    text = re.sub(r"√\s*([^\W\d]\w*(?![\w(])|[\d.]+)", r"√(\1)", text)
     text = re.sub("[¼-¾⅐-⅞]", r"(\g<0>)", text)
     return unicodedata.normalize("NFKC", text).translate(_SPELLINGS)
+
+
+def _as_exponent(raised: re.Match[str]) -> str:
+    if re.search("[ⁿˣʸᵃᵇᵏᵐᵗⁱ][⁰¹²³⁴-⁹]", raised[0]):
+        raise ExpressionError(f"the exponent {printable(raised[0])} is ambiguous: write it with ^")
+    return f"^({raised[0]})"
 
 
 def evaluate(text: str, variables: Mapping[str, Any]) -> Any:
@@ -107,6 +114,13 @@ def evaluate(text: str, variables: Mapping[str, Any]) -> Any:
 
 def _parse(text: str) -> tuple[ast.expr, dict[str, str]]:
     """The syntax tree. Names and numbers become placeholders, so `lambda` and `007` are fine."""
+    if "=" in text:
+        raise ExpressionError(
+            'cannot read "=": give the formula alone, and each value after it, as in "x^2" x=3'
+        )
+    for match in re.finditer(rf"({NAME})\s*(\^|\*\*)\s*(\w+|\([^()]*\))\s*\(", text):
+        if match[1] in FUNCTIONS and match[3] not in FUNCTIONS:
+            raise ExpressionError(f"a function's power goes last: write {match[1]}(x)^2")
     words: dict[str, str] = {}
     pieces = []
     previous, depth = "", 0

@@ -13,16 +13,16 @@ from autodiff.errors import DomainError
 from autodiff.faults import describe
 from autodiff.graph import ancestors
 from autodiff.notation import columns, printable
-from autodiff.operation import UNDEFINED, as_float
-from autodiff.recording import results_of
+from autodiff.operation import UNDEFINED, Operation
+from autodiff.recording import leaves_for, results_of
 from autodiff.scalar import number_in
-from autodiff.structure import flatten
 from autodiff.sweeps import checked_adjoints, checked_tangents
 from autodiff.value import Value
 
 TOLERANCE = 1e-6  # Relative to the slope
 ROUNDING = 1e-15  # A value's relative error; divided by the step, it is a difference's noise.
-STEPS = (1e-6, 1e-4, 1e-8, 1e-10)  # The first nearly always does; the rest suit odd scales.
+STEPS = (1e-6, 1e-4, 1e-8, 1e-10, 1e-12)  # The first nearly always does; the rest suit odd scales.
+NEAR = 1e-9  # So close to a kink, even the small steps cross it.
 MOST_ROWS = 20
 
 
@@ -85,7 +85,7 @@ class GradCheck:
         if not (self.ok or self.wrong_rules):
             lines.append(
                 "Every rule is right. So the function may cut its graph (with .data or "
-                "stop_gradient), jump at this point, or differ from call to call."
+                "stop_gradient), jump or be very steep here, or differ from call to call."
             )
         if self.kinks:
             lines.append(
@@ -104,130 +104,138 @@ def gradcheck(f: Callable[..., Any], *args: Any) -> GradCheck:
     >>> report.ok, report.max_error < 1e-8
     (True, True)
     """
-    numbers, structure = flatten(args)
-    leaves = [x if isinstance(x, Value) and x.op is None else Value(number_in(x)) for x in numbers]
+    leaves, structure = leaves_for(args)
+    if not leaves:
+        raise TypeError(
+            "gradcheck needs numbers to check: gradcheck(f, x), or a model's parameters()"
+        )
     outputs, output_structure = results_of(f, structure.rebuild(leaves))
-    names = [
-        printable(leaf.label) or path
-        for leaf, path in zip(leaves, _paths(structure.children), strict=True)
-    ]
+    paths = [f"arg{i}{path}" for i, part in enumerate(structure.children) for path in part.paths()]
     graphs = [output.nodes() for output in outputs]
     adjoints = [checked_adjoints(output) for output in outputs]
     inner_nodes = [node for node in ancestors(outputs) if node.op is not None]
-    kinks = [node for node in inner_nodes if _near_kink(node)]
-    upstream_of_kinks = set(ancestors(kinks))
+    ties = {node: tied for node in inner_nodes if (tied := _tied_operands(node))}
 
-    rows = []
-    for leaf, name in zip(leaves, names, strict=True):
+    def values_with(leaf: Value, x: float) -> list[float]:
+        before, leaf.data = leaf.data, x
+        try:
+            return [node.data for node in results_of(f, structure.rebuild(leaves))[0]]
+        finally:
+            leaf.data = before
 
-        @functools.cache
-        def outputs_at(x: float, leaf: Value = leaf) -> list[float]:
-            before, leaf.data = leaf.data, x
-            try:
-                return [node.data for node in results_of(f, structure.rebuild(leaves))[0]]
-            finally:
-                leaf.data = before
-
-        for i, path in enumerate(output_structure.paths()):
-            reverse = adjoints[i].get(leaf, 0.0)
-            forward = checked_tangents(graphs[i], {leaf: 1.0})[outputs[i]]
-            slopes = _Slopes(lambda x, i=i, at=outputs_at: at(x)[i], leaf.data)  # type: ignore[misc]
+    rows, kinks = [], []
+    for leaf, path in zip(leaves, paths, strict=True):
+        name = printable(leaf.label) or path
+        values_at = functools.cache(functools.partial(values_with, leaf))
+        for i, output_path in enumerate(output_structure.paths()):
+            tangents = checked_tangents(graphs[i], {leaf: 1.0})
+            reverse, forward = adjoints[i].get(leaf, 0.0), tangents[outputs[i]]
+            slopes = _Slopes(values_at, i, leaf.data)
             central, agrees = slopes.judge(reverse, forward)
+            if math.isnan(central):
+                raise DomainError(
+                    f"the function is not defined on both sides of {name} = {leaf.data}. "
+                    "If that is a label or an index, leave it out: gradcheck(lambda z: loss(z, 2), z)"
+                )
+            # A kink matters only if this input moves the operands that tie there apart.
+            crossed = [
+                describe(node)
+                for node, tied in ties.items()
+                if node in tangents and len({tangents.get(x, 0.0) for x in tied}) > 1
+            ]
             verdict = "ok" if agrees else "WRONG"
-            if (leaf in upstream_of_kinks and not agrees) or slopes.turn_sharply():
+            if (crossed and not agrees) or slopes.turn_sharply():
                 verdict = "kink"
-                if leaf not in upstream_of_kinks:
-                    kinks.append(leaf)
-            rows.append(
-                Row(f"f{path} in {name}" if path else name, reverse, forward, central, verdict)
-            )
+                kinks += crossed or [f"{name} = {leaf.data}"]
+            title = f"f{output_path} in {name}" if output_path else name
+            rows.append(Row(title, reverse, forward, central, verdict))
 
-    felt = kinks if any(row.verdict == "kink" for row in rows) else []
-    return GradCheck(rows, _wrong_rules(inner_nodes), list(map(describe, felt)))
+    failed = any(row.verdict == "WRONG" for row in rows)
+    return GradCheck(rows, _wrong_rules(inner_nodes, strict=failed), list(dict.fromkeys(kinks)))
 
 
-def _paths(arguments: Sequence[Any]) -> list[str]:
-    return [f"arg{i}{path}" for i, argument in enumerate(arguments) for path in argument.paths()]
-
-
+@dataclass
 class _Slopes:
-    """Finite differences of a function of one number, around one point."""
+    """Finite differences around `x`, of one of the outputs of a function of one number."""
 
-    def __init__(self, f: Callable[[float], float], x: float) -> None:
-        self.f, self.x = f, x
+    f: Callable[[float], Sequence[float]]
+    output: int
+    x: float
+    # Values are taken to be rounded as if this large, as they may come from cancelling terms.
+    least_size: float = 1.0
 
     def judge(self, *claims: float) -> tuple[float, bool]:
-        """The central difference nearest to the claimed slopes, and whether it bears them out."""
+        """A central difference (NaN if there is none), and whether it bears the claims out."""
         estimates = []
-        usual_step = STEPS[0] * max(1.0, abs(self.x))
         for scale in (max(1.0, abs(self.x)), min(1.0, abs(self.x)) or 1e-6):
             for step in (factor * scale for factor in STEPS):
                 below, above = self.x - step, self.x + step
                 try:
-                    low, high = self.f(below), self.f(above)
+                    low, high = self._at(below), self._at(above)
                     central = (high - low) / (above - below)
-                except UNDEFINED:
+                except (*UNDEFINED, IndexError):
                     continue  # The step left the domain; a smaller one may not.
-                rounding = ROUNDING * max(abs(low), abs(high), 1.0)
                 estimates.append(central)
-                if step < usual_step and abs(high - low) < 10 * ROUNDING * abs(high):
+                if step < self._usual_step and abs(high - low) < 10 * ROUNDING * abs(high):
                     continue  # Lost in rounding, it would bear out a slope of 0.
-                allowed = TOLERANCE * abs(central) + rounding / usual_step
+                allowed = TOLERANCE * abs(central) + self._noise(max(abs(low), abs(high)))
                 if all(abs(claim - central) <= allowed for claim in claims):
                     return central, True
-        if not estimates:
-            raise DomainError(f"the function is not defined on both sides of {self.x}")
-        return estimates[0], False
+        return estimates[0] if estimates else math.nan, False
 
     def turn_sharply(self) -> bool:
         """Whether the slopes to the left and to the right differ, however small the step."""
         try:
-            middle, step = self.f(self.x), STEPS[0] * max(1.0, abs(self.x))
-            if abs(wide := self._turn(middle, step)) < 1e-3 + ROUNDING * 1e3 * abs(middle) / step:
+            middle = self._at(self.x)
+            wide = self._turn(middle, self._usual_step)
+            if abs(wide) < 1000 * self._noise(abs(middle)):
                 return False
-            return abs(self._turn(middle, step / 10) - wide) < 0.1 * abs(wide)
+            return abs(self._turn(middle, self._usual_step / 10) - wide) < 0.1 * abs(wide)
         except UNDEFINED:
             return False
 
+    @property
+    def _usual_step(self) -> float:
+        return STEPS[0] * max(1.0, abs(self.x))
+
+    def _noise(self, size: float) -> float:
+        return ROUNDING * max(size, self.least_size) / self._usual_step
+
     def _turn(self, middle: float, step: float) -> float:
-        return (self.f(self.x + step) - 2 * middle + self.f(self.x - step)) / step
+        return (self._at(self.x + step) - 2 * middle + self._at(self.x - step)) / step
+
+    def _at(self, x: float) -> float:
+        return self.f(x)[self.output]
 
 
-def _near_kink(node: Value) -> bool:
-    floats: list[float] = [number_in(x) for x in node.operands]
+def _tied_operands(node: Value) -> list[Any]:
+    """If a node sits on a kink, the numbers that meet there. For relu and abs, one of them is 0."""
     if node.op in (catalogue.relu, catalogue.abs):
-        return abs(floats[0]) <= 1e-9
+        return [*node.operands, 0.0] if abs(number_in(node.operands[0])) <= NEAR else []
     if node.op in (catalogue.maximum, catalogue.minimum, catalogue.max):
-        return sum(abs(x - node.data) <= 1e-9 for x in floats) > 1
-    return False
+        tied = [x for x in node.operands if abs(number_in(x) - node.data) <= NEAR]
+        return tied if len(tied) > 1 else []
+    return []
 
 
-def _wrong_rules(nodes: Sequence[Value]) -> list[str]:
-    """Check each recorded partial alone, against the operation's own value."""
-    sentences: dict[str, str] = {}
+def _wrong_rules(nodes: Sequence[Value], strict: bool) -> list[str]:
+    """Check each partial that a user's primitive recorded against that operation's value."""
+    sentences: dict[Operation, str] = {}
     for node in nodes:
-        op = node.op
-        assert op is not None
-        if op.name in sentences or len(node.operands) > 8 or _near_kink(node):
+        op, floats = node.op, [number_in(x) for x in node.operands]
+        if op is None or op in sentences or catalogue.has(op):
             continue
-        floats = [as_float(number_in(x)) for x in node.operands]
         for position, partial in zip(op.flows_to(node.operands, Value), node.partials, strict=True):
-
-            def alone(
-                x: float, op: Any = op, floats: Any = floats, position: int = position
-            ) -> Any:
-                return op.compute(*floats[:position], x, *floats[position + 1 :])
-
-            if not math.isfinite(floats[position] + partial + node.data):
-                continue
-            slopes = _Slopes(alone, floats[position])
-            try:
-                central, agrees = slopes.judge(partial)
-            except DomainError:
-                continue  # On the edge of the operation's domain, there is nothing to compare with.
-            if not (agrees or slopes.turn_sharply()):
-                sentences[op.name] = (
+            alone = functools.partial(_with_one_changed, op, floats, position)
+            slopes = _Slopes(alone, 0, floats[position], least_size=0.0 if strict else 1.0)
+            central, agrees = slopes.judge(partial)
+            if math.isfinite(central + partial) and not (agrees or slopes.turn_sharply()):
+                sentences[op] = (
                     f"The rule of {op.name} is wrong: at {describe(node)} it gives {partial:.10g} "
                     f"for operand {position + 1}, where the slope is {central:.10g}."
                 )
     return list(sentences.values())
+
+
+def _with_one_changed(op: Operation, floats: list[float], position: int, x: float) -> list[float]:
+    return [op.compute(*floats[:position], x, *floats[position + 1 :])]

@@ -108,6 +108,9 @@ class Operation:
                 partials.append(rule(*operands, out))
             except UNDEFINED:
                 partials.append(math.nan)
+            except TypeError as error:
+                error.add_note(f"This happened in a rule of {self.name}, which runs on any number.")
+                raise
         return partials
 
     def edges(

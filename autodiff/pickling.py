@@ -12,7 +12,7 @@ import threading
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from autodiff import catalogue
+from autodiff import catalogue, tracing
 from autodiff.catalogue import OPERATIONS
 from autodiff.graph import history, next_index
 from autodiff.operation import Operation
@@ -40,6 +40,11 @@ class _Listed:
 
 def reduce_node(node: Value) -> tuple[Any, ...]:
     """What pickle and deepcopy store for a node."""
+    if tracing.inside_a_transform.get():
+        raise TypeError(
+            "a copy of a Value has no link to the original, so the derivative would be lost. "
+            "Values need no copying: copy only their container, with list(xs) or xs.copy()"
+        )
     listed = _thread.listed() if hasattr(_thread, "listed") else None
     if listed is None:
         listed = _Listed()

@@ -12,7 +12,8 @@ from typing import Any
 from autodiff import faults, tracing
 from autodiff.graph import Fan, ancestors, next_index
 from autodiff.operation import Number, as_float
-from autodiff.structure import flatten
+from autodiff.scalar import number_in
+from autodiff.structure import Structure, flatten
 from autodiff.sweeps import forward_sweep, reverse_sweep
 from autodiff.value import Value, make_node
 
@@ -21,23 +22,21 @@ class Recording:
     """The graph of `f(*args)`, ready to be swept in either direction, any number of times."""
 
     def __init__(self, f: Callable[..., Any], args: Sequence[Any]) -> None:
-        self.start = start = next_index()
+        start = next_index()
         numbers, self.input_structure = flatten(tuple(args))
-        self.arguments = [+x if isinstance(x, Value) else Value(x) for x in numbers]
-        self.results, self.output_structure = results_of(
-            f, self.input_structure.rebuild(self.arguments)
-        )
-        graph = ancestors(self.arguments + self.results, since=start)
+        arguments = [+x if isinstance(x, Value) else Value(x) for x in numbers]
+        self.results, self.output_structure = results_of(f, self.input_structure.rebuild(arguments))
+        graph = ancestors(arguments + self.results, since=start)
         if not tracing.active():
             for result in self.results:
                 faults.check_result(result)
 
         # What the sweeps run over: the graph itself, or its twin whose partials are Values.
-        self.inputs, self.outputs, self.nodes = self.arguments, self.results, graph
+        self.inputs, self.outputs, self.nodes = arguments, self.results, graph
         self.nested = tracing.active() or any(node._index < start for node in graph[:1])
         if self.nested:
-            twins = rederive(graph, self.arguments, _partials_as_values)
-            self.inputs = [twins[node] for node in self.arguments]
+            twins = rederive(graph, arguments, _partials_as_values)
+            self.inputs = [twins[node] for node in arguments]
             self.outputs = [twins.setdefault(node, make_node(0.0, None)) for node in self.results]
             self.nodes = list(twins.values())
 
@@ -78,12 +77,24 @@ class Recording:
 
 def results_of(f: Callable[..., Any], args: Sequence[Any]) -> tuple[list[Value], Any]:
     """Call `f`. Return every number in its result as a node, and their structure."""
-    result = f(*args)
+    token = tracing.inside_a_transform.set(True)
+    try:
+        result = f(*args)
+    finally:
+        tracing.inside_a_transform.reset(token)
     try:
         numbers, structure = flatten(result)
     except TypeError as error:
         raise TypeError(f"the function must return numbers: {error}") from None
     return list(map(as_node, numbers)), structure
+
+
+def leaves_for(args: Sequence[Any]) -> tuple[list[Value], Structure]:
+    """A leaf for every number in the arguments. One that is a leaf already stands for itself."""
+    numbers, structure = flatten(tuple(args))
+    return [
+        x if isinstance(x, Value) and not x.op else Value(number_in(x)) for x in numbers
+    ], structure
 
 
 def as_node(number: Any) -> Value:
@@ -115,4 +126,6 @@ def rederive(
 
 def _partials_as_values(node: Value, positions: list[int]) -> list[Any]:
     assert node.op is not None
-    return node.op.partials(node.operands, node, positions)
+    partials = node.op.partials(node.operands, node, positions)
+    # A leaf may be given new data before a pullback runs. `+leaf` keeps what it holds now.
+    return [+x if isinstance(x, Value) and x.op is None else x for x in partials]

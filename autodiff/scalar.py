@@ -105,7 +105,7 @@ class Scalar(Number):
         way_out = "use ad.exp(v), ad.sin(v), … in place of the functions of math"
         tracing.forbid("turns a Value into a float", way_out)
         raise TypeError(
-            f"turning a {type(self).__name__} into a float would lose its derivative. "
+            "turning this number into a float would lose its derivative. "
             f"For the number alone use v.data; to keep the derivative, {way_out}"
         )
 
@@ -136,6 +136,10 @@ class Scalar(Number):
     def arctan2(self, x: SupportsFloat) -> Self:
         """The angle of the point (x, self), for `np.arctan2`."""
         return self._binary(catalogue.atan2, self, x)
+
+    def hypot(self, y: SupportsFloat) -> Self:
+        """The length of the vector (self, y), for `np.hypot`."""
+        return self._binary(catalogue.hypot, self, y)
 
     def conjugate(self) -> Self:
         """The number itself, as it is real. `np.var` and `np.std` ask for it."""

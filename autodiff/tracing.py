@@ -13,6 +13,7 @@ from autodiff.errors import TraceError
 
 # While recording, the list of (leaf, new value) that `assign` has been given. Otherwise None.
 assignments: ContextVar[list[tuple[Any, Any]] | None] = ContextVar("assignments", default=None)
+inside_a_transform = ContextVar("inside_a_transform", default=False)
 
 
 def active() -> bool:

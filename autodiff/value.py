@@ -105,6 +105,8 @@ class Value(Scalar):
     @data.setter
     def data(self, data: SupportsFloat) -> None:
         tracing.forbid("sets .data", "set it outside the function")
+        if isinstance(data, Value):
+            raise TypeError(".data takes a plain number, not a Value: write p.data -= lr * p.grad")
         self._data = _checked(data)
 
     @property
@@ -143,7 +145,7 @@ class Value(Scalar):
         """Run the reverse sweep. Leaves add the result to `.grad`; inner nodes replace theirs."""
         tracing.forbid("calls backward()", "use ad.grad")
         for node, adjoint in sweeps.checked_adjoints(self).items():
-            node.grad = node.grad + adjoint if node.op is None else adjoint
+            node.grad = (node.grad or 0.0) + adjoint if node.op is None else adjoint
 
     def forward(self, direction: Mapping[Value, SupportsFloat]) -> Dual:
         """Run the forward sweep from `{leaf: tangent}`. It sets `.tangent` on every node."""

@@ -2,16 +2,18 @@
 
 import argparse
 import importlib
+import sys
 
 from benchmarks.harness import missing_peers
 
-SECTIONS = ["engine", "networks", "training", "programs"]
+SECTIONS = ["engine", "networks", "training", "programs", "scaling", "tools"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
 sections = parser.parse_args().sections or SECTIONS
 if not set(sections) <= set(SECTIONS):
     parser.error(f"the sections are {', '.join(SECTIONS)}")
+sys.setrecursionlimit(10**6)  # For micrograd's sort.
 for section in sections:
     importlib.import_module(f"benchmarks.{section}").run()
 if missing_peers:

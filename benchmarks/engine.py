@@ -77,7 +77,6 @@ def python(code):
 
 
 def run():
-    sys.setrecursionlimit(10**6)  # For micrograd's sort.
     races = {
         f"{name}, {nodes:,}": race(contenders(*program(nodes), nodes), rounds=3)
         for name, program in PROGRAMS.items()

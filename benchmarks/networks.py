@@ -1,7 +1,5 @@
 """One training step on the recorded graph: forward, backward and update."""
 
-import sys
-
 import numpy as np
 
 import autodiff as ad
@@ -55,7 +53,6 @@ def module_row(module, shape):
 
 
 def run():
-    sys.setrecursionlimit(10**6)  # For micrograd's sort.
     races = {
         "2-16-16-1, 100 rows": against_micrograd([2, 16, 16, 1], 100),
         "64-32×8-10, 8 rows": against_micrograd([64, *[32] * 8, 10], 8),

@@ -1,18 +1,15 @@
 """A network as neurons and edges."""
 
 import itertools
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from autodiff import Picture
 from nn.arrays import Floats
-from nn.attention import SelfAttention
-from nn.containers import Residual
-from nn.convolution import Conv2d
+from nn.containers import Residual, Sequential
 from nn.module import Module
-from nn.normalisation import BatchNorm, LayerNorm
-from nn.perceptron import Layer, Neuron, activation_name
+from nn.perceptron import MLP, Layer, Neuron, activation_name
 
 MOST_NEURONS = 8  # In a column. A wider layer shows its first and last few.
 MOST_LAYERS = 60
@@ -30,11 +27,11 @@ def draw(model: Module, by: Literal["weight", "gradient"] = "weight") -> Picture
 
     if by not in ("weight", "gradient"):
         raise ValueError(f"by is 'weight' or 'gradient', not {by!r}")
-    layers = _dense_layers(model)
+    layers = _dense_layers(_steps(model))
     numbers = [_numbers(neurons, "data" if by == "weight" else "grad") for neurons in layers]
     largest = max(abs(matrix[:, :-1]).max() for matrix in numbers)
-    if by == "gradient" and largest == 0:
-        raise ValueError("every weight's gradient is 0: call loss.backward() before drawing")
+    if by == "gradient" and not any(parameter.grad for parameter in model.parameters()):
+        raise ValueError("every gradient is 0: call loss.backward() before drawing")
     labelled = sum(matrix[:, :-1].size for matrix in numbers) <= MOST_LABELLED_EDGES
 
     font = {"fontname": Picture.FONT, "fontsize": "10.5"}
@@ -96,22 +93,28 @@ def draw(model: Module, by: Literal["weight", "gradient"] = "weight") -> Picture
                 place(f"w{column}_{i}_{j}", f"{matrix[i, j]:.3g}", x, y)
 
     key = f"{by}s: blue is positive, orange negative; width shows size, up to {largest:.3g}"
-    place("key", key + _left_out(model), len(layers) * across / 2, bottom - 0.4)
+    place("key", key + _left_out(_steps(model)), len(layers) * across / 2, bottom - 0.4)
     return Picture(graph.source)
 
 
-def _dense_layers(model: Module) -> list[list[Neuron]]:
-    if not isinstance(model, Module):
-        raise TypeError("nn.draw takes a model; for a Value's graph, use ad.draw")
-    if isinstance(model, Neuron):
-        return [[model]]
-    modules = model.modules()
-    layers = [module.neurons for module in modules if isinstance(module, Layer)]
+def _steps(model: Any) -> list[Any]:
+    """What a model applies, in order. A residual connection is listed before what it wraps."""
+    if isinstance(model, Residual):
+        return [model, *_steps(model.module)]
+    if isinstance(model, (MLP, Sequential)):
+        return [step for part in model.layers for step in _steps(part)]
+    return [model]
+
+
+def _dense_layers(steps: list[Any]) -> list[list[Neuron]]:
+    layers = [
+        getattr(step, "neurons", [step]) for step in steps if isinstance(step, (Layer, Neuron))
+    ]
     chained = all(len(a) == len(b[0].w) for a, b in itertools.pairwise(layers))
-    if not layers or not chained or any(isinstance(m, (Conv2d, SelfAttention)) for m in modules):
+    if not (layers and chained):
         raise ValueError(
-            "nn.draw shows dense layers that feed one another. Draw one part of this model, "
-            "or its whole graph with ad.draw(loss)"
+            "nn.draw shows dense layers that feed one another. List them in order, as in "
+            "nn.draw(nn.Sequential(model.first, model.second)), or see any graph with ad.draw(loss)"
         )
     if len(layers) > MOST_LAYERS:
         raise ValueError(f"nn.draw takes {MOST_LAYERS} layers: draw nn.Sequential(*some_of_them)")
@@ -130,7 +133,7 @@ def _shown(size: int) -> list[int | None]:
     return [*range(MOST_NEURONS // 2), None, *range(size - MOST_NEURONS // 2 + 1, size)]
 
 
-def _left_out(model: Module) -> str:
-    others = [m for m in model.modules() if isinstance(m, (Residual, LayerNorm, BatchNorm))]
-    names = dict.fromkeys(type(module).__name__ for module in others)
-    return f". Not drawn: {', '.join(names)}" if names else ""
+def _left_out(steps: list[Any]) -> str:
+    others = [step for step in steps if not isinstance(step, (Layer, Neuron))]
+    names = [type(s).__name__ if isinstance(s, Module) else activation_name(s) for s in others]
+    return f". Not drawn: {', '.join(dict.fromkeys(names))}" if names else ""

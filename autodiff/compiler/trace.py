@@ -115,14 +115,15 @@ class _Numbering(dict[Any, int]):
 def _write(nodes: list[Value], roots: list[Value], tape: Tape, numbering: _Numbering) -> None:
     """Put the nodes on the tape. A chain of additions, `total += term`, becomes one wide node."""
     operands_of = [node.operands for node in nodes]
-    uses = Counter(itertools.chain(roots, *operands_of))
+    additions = {node for node in nodes if node.op is add}
+    uses = Counter(filter(additions.__contains__, itertools.chain(roots, *operands_of)))
     partial_sums: dict[Value, list[int]] = {}
     inside_a_sum = {
         x
         for node, operands in zip(nodes, operands_of, strict=True)
         if node.op is add
         for x in operands
-        if type(x) is not float and x.op is add and uses[x] == 1
+        if uses[x] == 1
     }
     for node, operands in zip(nodes, operands_of, strict=True):
         assert node.op is not None

@@ -56,13 +56,13 @@ class Canvas:
             | {"color": LINE, "fontsize": "10.5", "arrowsize": "0.7", "penwidth": "1.3"},
         )
 
-    def add_nodes(self, nodes: Sequence[Value]) -> None:
+    def add_nodes(self, nodes: Sequence[Value], most_edges: int | None = None) -> None:
         """Draw these nodes and the edges between them, and say where parents are left out."""
         for node in nodes:
             self._add_node(node, node)
         for node in nodes:
             edges = node._edges()
-            shown = [(parent, partial) for parent, partial in edges if parent in self.ids]
+            shown = [edge for edge in edges if edge[0] in self.ids][:most_edges]
             for parent, partial in shown:
                 self._add_edge(parent, node, partial)
             if len(shown) < len(edges):

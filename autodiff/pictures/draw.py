@@ -34,7 +34,7 @@ def draw(root: Value, *, focus: Value | str | None = None, max_nodes: int = MOST
     if focus is not None:
         centre = _find(view, focus)
         near = set(itertools.islice(_nearest_first(centre, breadth=4), NODES_IN_FOCUS))
-        canvas.add_nodes([node for node in view.nodes if node in near])
+        canvas.add_nodes([node for node in view.nodes if node in near], NODES_IN_FOCUS)
         return canvas.finish(
             f"{view.name(centre)} and its nearest ancestors: {len(near)} of {count:,} nodes"
         )

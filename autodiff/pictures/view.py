@@ -11,7 +11,8 @@ class View:
         if not isinstance(root, Value):
             raise TypeError(
                 f"expected the Value at the end of a graph, not a {type(root).__name__}. Call a "
-                "function on Values first; add several results up with ad.sum"
+                "function on Values first; add several results up with ad.sum; "
+                "draw a model with nn.draw"
             )
         self.root = root
         self.nodes = inputs_first(root.nodes())
@@ -22,8 +23,7 @@ class View:
         found = {}
         if self.root.tangent is not None:
             found["tangent"] = {node: node.tangent or 0.0 for node in self.nodes}
-        # A leaf's .grad may be left over from another graph, so ask the inner nodes.
-        if self.root.grad or any(node.grad for node in self.nodes if node.op):
+        if self.root.grad:  # Other nodes may hold what is left over from another graph's sweep.
             found["adjoint"] = {node: node.grad for node in self.nodes}
         return found
 

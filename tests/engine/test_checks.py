@@ -69,3 +69,26 @@ def test_many_operand_nodes_count_their_elementary_operations():
     assert ad.count_ops(ad.sum, [1] * 5).n_f == 4
     assert ad.count_ops(lambda x: ad.stop_gradient(x * x) * x, 1).n_f == 3
     assert ad.count_ops(lambda x: x**3, 2).c == 2 < ad.count_ops(pow, 2, 3).c
+
+
+def test_a_kink_that_the_input_does_not_reach_excuses_nothing():
+    assert not ad.gradcheck(lambda x: ad.relu(ad.relu(x)) + x.data * x, -3.0)
+    assert ad.gradcheck(lambda x: ad.relu(x) - ad.relu(-x), 0.0).kinks
+    assert ad.gradcheck(lambda x: ad.where(x > 0, 1e-4 * x, 0), 0.0).kinks
+
+
+def test_a_wrong_rule_is_named_where_its_values_are_tiny():
+    planted = ad.primitive("planted", math.exp, lambda x, out: 2 * out)
+    assert "rule of planted is wrong" in str(ad.gradcheck(lambda x: planted(x).log(), -25.0))
+
+
+def test_gradcheck_refuses_what_it_cannot_check():
+    with pytest.raises(TypeError, match="needs numbers"):
+        ad.gradcheck(lambda: 1.0)
+    with pytest.raises(ad.DomainError, match="arg1 = 1.0.*label"):
+        ad.gradcheck(ad.pick, [1.0, 2.0], 1)
+
+
+def test_given_leaves_count_as_the_inputs():
+    w = ad.Value(2.0)
+    assert ad.count_ops(lambda _: w * w, [w]).reverse == 5

@@ -1,3 +1,4 @@
+import copy
 import itertools
 import math
 from collections import namedtuple
@@ -119,3 +120,15 @@ def test_a_primitive_works_to_any_order_and_never_goes_complex():
     assert cbrt(ad.Dual(8, 12)).tangent == pytest.approx(1)
     with pytest.raises(ad.DomainError, match="cbrt"):
         cbrt(Value(-8))
+
+
+def test_a_pullback_is_that_of_the_recorded_computation():
+    w = Value(3.0)
+    _, pullback = ad.vjp(lambda x: w * x, 2.0)
+    w.data = 100
+    assert pullback(1.0)[0].data == 3
+
+
+def test_copying_an_argument_is_refused_as_it_would_cut_the_graph():
+    with pytest.raises(TypeError, match="container"):
+        ad.grad(lambda p: copy.deepcopy(p)[0] ** 2)([3.0])

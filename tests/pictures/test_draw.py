@@ -165,3 +165,17 @@ def test_plots_take_and_return_axes():
     assert list(flow.plot(second).lines[0].get_ydata()) == list(flow.norms)
     assert nn.plot_decision_boundary(model, X, y, third) is third
     assert [text.get_text() for text in third.get_legend().texts] == ["0", "1", "2"]
+
+
+def test_a_network_is_drawn_in_the_order_of_its_calls():
+    layer = nn.Layer(2, 2, None)
+    picture = nn.draw(nn.Sequential(layer, ad.tanh, layer, layer))
+    assert len(groups(picture, "edge")) == 12 and "Not drawn: tanh" in picture.svg
+
+
+def test_no_adjoints_show_from_another_graphs_sweep_and_focus_limits_edges():
+    square = Value(2) * Value(2)
+    (3 * square).backward()
+    assert "adjoint" not in str(ad.table(square + 1))
+    wide = ad.sum([square] * 10_000)
+    assert len(groups(ad.draw(wide, focus=wide), "edge")) < 20

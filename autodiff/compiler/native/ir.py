@@ -88,7 +88,7 @@ class Function:
         body: Callable[..., Sequence[str] | None],
         carried: Sequence[str] = (),
     ) -> Sequence[str]:
-        """`for i in range(0, stop, step): carried = body(i, *carried)`. A register must not be 0."""
+        """`for i in range(0, stop, step): carried = body(i, *carried)`."""
         if isinstance(stop, int) and stop <= step:
             return (body("0", *carried) or ()) if stop else carried
         before, head = self.block, f"loop{len(self.lines)}"
