@@ -96,7 +96,7 @@ def assign(leaf: Value, new: Any) -> None:
 
 
 def _is_traced(x: Any) -> bool:
-    return isinstance(x, Value) and tracing.active()
+    return isinstance(x, Number) and x._is_traced()
 
 
 def _choose(op: Operation, selector: float, options: list[Any], chosen: int) -> Any:

@@ -135,7 +135,7 @@ def gradcheck(f: Callable[..., Any], *args: Any) -> GradCheck:
             if math.isnan(central):
                 raise DomainError(
                     f"the function is not defined on both sides of {name} = {leaf.data}. "
-                    "If that is a label or an index, leave it out: gradcheck(lambda z: loss(z, 2), z)"
+                    "If that is a label or an index, leave it out of the arguments"
                 )
             # A kink matters only if this input moves the operands that tie there apart.
             crossed = [

@@ -35,6 +35,10 @@ class Number:
     def _unary(self, op: Operation) -> Self:
         return self._apply(op, (self,))
 
+    def _is_traced(self) -> bool:
+        """Whether it stands for any number, so that a choice must be recorded and not made."""
+        return False
+
 
 N = TypeVar("N", bound=Number)
 

@@ -5,7 +5,6 @@ the graph's back would be frozen at its first answer, so it is refused while rec
 """
 
 import os
-import sys
 from contextvars import ContextVar
 from typing import Any
 
@@ -27,17 +26,19 @@ def forbid(deed: str, way_out: str) -> None:
         raise refusal(deed, way_out)
 
 
-def refusal(deed: str, way_out: str) -> TraceError:
-    """A TraceError that names the user's line: the nearest one outside this package and NumPy."""
+def refusal(deed: str, way_out: str, cause: Exception | None = None) -> TraceError:
+    """A TraceError that names the user's line: the one running now, or where `cause` arose."""
     import traceback
 
-    libraries = tuple(
-        os.path.dirname(sys.modules[name].__file__ or name) + os.sep
-        for name in ("autodiff", "numpy")
-    )
-    stack = traceback.extract_stack()
-    frame = next(frame for frame in reversed(stack) if not frame.filename.startswith(libraries))
+    stack = traceback.extract_tb(cause.__traceback__) if cause else traceback.extract_stack()
+    frame = next((frame for frame in reversed(stack) if is_users(frame.filename)), stack[-1])
     code = f" (`{frame.line}`)" if frame.line else ""
     return TraceError(
         f"{frame.filename}, line {frame.lineno}{code} {deed}, which cannot be compiled: {way_out}"
     )
+
+
+def is_users(filename: str) -> bool:
+    """Whether a source file lies outside this package and NumPy."""
+    folder = os.path.dirname(__file__) + os.sep
+    return not filename.startswith(folder) and f"{os.sep}numpy{os.sep}" not in filename

@@ -162,6 +162,9 @@ class Value(Scalar):
 
     # While a function is being compiled, a comparison is a node, and a branch is refused.
 
+    def _is_traced(self) -> bool:
+        return tracing.active()
+
     def _compare(self, op: Operation, x: Any, y: Any) -> Any:
         answer = super()._compare(op, x, y)
         return (

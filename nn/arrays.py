@@ -29,7 +29,7 @@ def as_list(x: Any) -> list[Any]:
         return [x]
     if x is None or isinstance(x, str):
         raise TypeError(f"expected numbers, not {x!r}")
-    return x.tolist() if isinstance(x, np.ndarray) else list(x)
+    return np.asarray(x).tolist() if hasattr(x, "__array__") else list(x)
 
 
 def is_nested(x: list[Any]) -> bool:

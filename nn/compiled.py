@@ -1,10 +1,7 @@
 """Training and evaluating as compiled code, wherever that gives what the recorded graph would."""
 
-import inspect
 import math
 import os
-import pickle
-import random
 import time
 import traceback
 import warnings
@@ -16,8 +13,8 @@ import numpy as np
 import autodiff as ad
 from nn import recorded
 from nn.arrays import Floats, as_list
-from nn.module import Module
-from nn.optimisers import Optimizer, clipping_factor
+from nn.hidden_state import hidden_state
+from nn.optimisers import clipping_factor
 from nn.recorded import Task, mean_loss
 
 Compile = bool | Literal["numpy", "native"]
@@ -29,10 +26,10 @@ SECONDS_A_RUN = 0.05  # Between looks at the progress bar and at Ctrl-C
 class Compiler:
     """Compiles for one call of `fit`, `predict` or `gradient_flow`, and warns at most once."""
 
-    def __init__(self, model: Any, compile: Compile) -> None:
+    def __init__(self, compile: Compile, model: Any, loss: Any = None) -> None:
         if compile not in (True, False, "numpy", "native"):
             raise ValueError(f"compile is True, False, 'numpy' or 'native', not {compile!r}")
-        self.model, self.enabled = model, bool(compile)
+        self.model, self.loss, self.enabled = model, loss, bool(compile)
         self.backend: Any = compile if isinstance(compile, str) else "auto"
 
     def attempt(self, compile: Callable[..., Fast], *args: Any) -> Fast | None:
@@ -40,31 +37,29 @@ class Compiler:
         if not self.enabled:
             return None
         try:
-            before = _random_states(self.model)
+            before = hidden_state(self.model, self.loss)
             fast = compile(*args, backend=self.backend)
-            if _random_states(self.model) == before and fast.is_repeatable():
+            if hidden_state(self.model, self.loss) == before and fast.is_repeatable():
                 return fast
             self.give_up("it draws random numbers, or otherwise differs from call to call")
-        except (TypeError, AttributeError) as error:  # Code that works on floats, but not on Values
+        except ImportError:
+            raise
+        except Exception as error:  # Code for floats can fail on Values in any way at all.
             self.give_up(error)
         return None
 
     def give_up(self, reason: object) -> None:
         """Compile nothing more, and say why."""
         self.enabled = False
-        files = (frame.filename for frame in inspect.stack(0))
-        level = next(
-            i
-            for i, file in enumerate(files, 1)
-            if os.path.dirname(file) != os.path.dirname(__file__)
-        )
         if isinstance(reason, Exception) and not isinstance(reason, ad.TraceError):
-            frame = traceback.extract_tb(reason.__traceback__)[-1]
+            frames = traceback.extract_tb(reason.__traceback__)
+            frame = next(filter(_is_users, reversed(frames)), frames[-1])
             reason = f"{frame.filename}, line {frame.lineno}: {reason}"
+        callers = enumerate(reversed(traceback.extract_stack()), start=1)
         warnings.warn(
             f"this model runs on the recorded graph, which is far slower: {reason}. "
             "With compile=False it does so without this warning",
-            stacklevel=level,
+            stacklevel=next(level for level, frame in callers if _is_users(frame)),
         )
 
     def mapper(self, f: Callable[..., Any], *columns: Any) -> Callable[[], Floats]:
@@ -93,8 +88,11 @@ class Trainer:
         self._state: Floats | None = None
         self._unsaved = 0  # Steps that the model and the optimiser have not been told of
         self._run_length = 1
-        if compiler.enabled and type(task.optimizer).step is not Optimizer.step:
-            compiler.give_up("its optimiser defines step; define rule in its place")
+        self._recorded = 0
+        if compiler.enabled and not task.optimizer._can_be_compiled():
+            compiler.give_up(
+                "its optimiser's class does not say `compiles = True`: see help(nn.Optimizer)"
+            )
 
     def run(self, batches: Any) -> Sequence[float] | Floats:
         """Take a step on the first few of these batches, and return their losses.
@@ -109,7 +107,12 @@ class Trainer:
         if losses is None:
             self.write_back()
             self._state = None
-            self.taken += 1
+            self.taken, self._recorded = self.taken + 1, self._recorded + 1
+            if self.compiler.enabled and self._recorded > 10 + self.taken / 2:
+                self.compiler.give_up(
+                    "most steps meet a missing slope in a branch that ad.where did not pick, or a "
+                    "negative index in ad.pick. Keep every branch inside its domain"
+                )
             return [self.task.step(batches[0][batches[0] >= 0])]
         if time.perf_counter() - started < SECONDS_A_RUN:
             self._run_length = max(self._run_length, 4 * len(losses))
@@ -125,6 +128,8 @@ class Trainer:
             self._unsaved = 0
 
     def _run_compiled(self, batches: Any) -> Floats | None:
+        if not self.compiler.enabled:
+            return None
         task, size = self.task, self.batch_size
         data = [task.X, task.y]
         if self._mixes:
@@ -166,7 +171,7 @@ class Trainer:
         steps = self.epochs * (math.ceil(len(task.X) / size) if size == self.batch_size else 1)
         try:
             return mean.descent(self._update, memory, 1 if self._mixes else size, steps)
-        except TypeError as error:
+        except (TypeError, AttributeError) as error:
             self.compiler.give_up(error)
             return None
 
@@ -180,13 +185,10 @@ class Trainer:
             grad = grad + decay[0] * weight
         if self.task.clip is not None:
             grad = grad * clipping_factor(ad.sqrt(total(grad * grad)), self.task.clip)
-        weight, state = optimizer.rule(weight, grad, state, step)
+        weight, state = optimizer._apply_rule(weight, grad, state, step)
         return weight, [*state, *decay]
 
 
-def _random_states(model: Any) -> bytes:
-    """The states of the global generators, and of any that a model's modules hold."""
-    modules = model.modules() if isinstance(model, Module) else []
-    kinds = random.Random, np.random.Generator, np.random.RandomState
-    held = [part for module in modules for part in vars(module).values() if isinstance(part, kinds)]
-    return pickle.dumps([random.getstate(), np.random.get_state(), held])
+def _is_users(frame: traceback.FrameSummary) -> bool:
+    folders = (os.path.dirname(path) + os.sep for path in (__file__, ad.__file__))
+    return not frame.filename.startswith(tuple(folders))

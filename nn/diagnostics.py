@@ -15,8 +15,9 @@ from autodiff import Value
 from nn import checks, plots
 from nn.arrays import Floats, as_vector, data_of, grad_of
 from nn.compiled import Compile, Compiler
+from nn.containers import Sequential
 from nn.module import Module, leaves_in, state_of
-from nn.perceptron import Layer
+from nn.perceptron import MLP, Layer
 from nn.recorded import Loss, check_fit, mean_loss
 
 if TYPE_CHECKING:
@@ -57,7 +58,8 @@ def backprop(model: Module, x: Any, y: Any, loss: Loss) -> list[LayerRecord]:
     >>> [record.delta for record in backprop(model, [1, 2], 1, nn.squared_error)]
     [array([0., 2.]), array([-2.])]
     """
-    layers = getattr(model, "layers", None)
+    is_a_chain = type(model).__call__ in (MLP.__call__, Sequential.__call__)
+    layers = getattr(model, "layers", []) if is_a_chain else []
     if not layers or not all(isinstance(layer, Layer) for layer in layers):
         raise TypeError("backprop takes an MLP; for other models, see gradient_flow and ad.table")
     h = as_vector(x, len(layers[0].neurons[0].w), layers[0])
@@ -122,7 +124,7 @@ def gradient_flow(
     weights = [[w for neuron in layer.neurons for w in neuron.w] for layer in layers]
     leaves = list(dict.fromkeys(w for part in weights for w in part))
     # Examples that affect each other make one graph, and compiling that would gain nothing.
-    compiler = Compiler(model, not model._mixes_examples() and compile)
+    compiler = Compiler(not model._mixes_examples() and compile, model, loss)
     mean = compiler.attempt(ad.compile_mean, lambda x, y: loss(model(x), y), leaves, X[0], y[0])
     if mean is not None:
         gradient = mean.value_and_grad(X, y)[1]

@@ -18,6 +18,10 @@ from nn import checks
 class Optimizer:
     """The base of the optimisers. A subclass defines `rule`, and says how much it remembers.
 
+    `fit` compiles the rule of a class that sets `compiles = True`. That is a promise that the rule
+    is arithmetic on its arguments alone, the same for an array as for each number in it: it reads
+    no changing attribute, sets none, draws no random number, and takes no sum or norm.
+
     Attributes:
         params: The leaves that it changes.
         state: What it remembers, of shape (memory, len(params)).
@@ -45,12 +49,30 @@ class Optimizer:
         """One parameter's new value and new state, at step number 1, 2, …"""
         raise NotImplementedError(f"{type(self).__name__} must define rule")
 
+    def _apply_rule(self, *arguments: Any) -> tuple[Any, Sequence[Any]]:
+        result = self.rule(*arguments)
+        if not (
+            isinstance(result, tuple) and len(result) == 2 and len(result[1]) == len(self.state)
+        ):
+            raise ValueError(
+                f"rule must return (weight, state), with memory={len(self.state)} entries of state"
+            )
+        return result
+
+    def _can_be_compiled(self) -> bool:
+        promised = vars(type(self)).get("compiles", False)  # A subclass must promise anew.
+        return (
+            promised
+            and type(self).step is Optimizer.step
+            and not {"step", "rule"} & vars(self).keys()
+        )
+
     def step(self) -> None:
         """Update every parameter from its `.grad`. If that overflows, nothing changes."""
         weights = np.array([p.data for p in self.params])
         grads = np.array([p.grad for p in self.params], float)
         with np.errstate(all="ignore"):
-            weights, state = self.rule(weights, grads, list(self.state), self.steps + 1)
+            weights, state = self._apply_rule(weights, grads, list(self.state), self.steps + 1)
         if not (np.isfinite(weights).all() and np.isfinite(state).all()):
             raise ad.DomainError("the update gives parameters that are not finite")
         self.set(weights, state, self.steps + 1)
@@ -80,6 +102,8 @@ class SGD(Optimizer):
     0.5
     """
 
+    compiles = True
+
     def __init__(self, params: Iterable[Value], lr: float, momentum: float = 0) -> None:
         super().__init__(params, lr, memory=1)
         self.momentum = checks.amount("momentum", momentum, below=1)
@@ -96,6 +120,8 @@ class SGD(Optimizer):
 
 class Adam(Optimizer):
     """Adam, as in PyTorch: each parameter's step is scaled by the recent size of its gradient."""
+
+    compiles = True
 
     def __init__(
         self,

@@ -98,7 +98,7 @@ def fit(
         clipping_factor(1.0, clip)
     shuffler = generator(rng) if shuffle else None
 
-    compiler = Compiler(model, compile)
+    compiler = Compiler(compile, model, loss)
     trainer = Trainer(task, compiler, batch_size, epochs)
     validate = validation and compiler.mapper(lambda x, y: loss(model(x), y), *validation)
     history = History()
@@ -111,7 +111,10 @@ def fit(
             batches = _batches(len(X), batch_size, min(left, at_once), shuffler)
             losses, done = np.empty(len(batches)), 0
             while done < len(batches):
-                new = trainer.run(batches[done:])
+                try:
+                    new = trainer.run(batches[done:])
+                except ad.DomainError as error:
+                    raise _failure(trainer.taken, math.ceil(trainer.taken / steps), error) from None
                 losses[done : done + len(new)] = new
                 done += len(new)
                 report.bar.update(len(new))
@@ -119,10 +122,12 @@ def fit(
             history.loss += (losses.reshape(-1, steps) @ shares).tolist()
             if validate:
                 trainer.write_back()
-                history.validation_loss.append(float(validate().mean()))
+                try:
+                    history.validation_loss.append(float(validate().mean()))
+                except ad.DomainError as error:
+                    cause = f"on the validation data, {error}"
+                    raise _failure(trainer.taken, len(history.loss), cause) from None
             report.show(history.loss, history.validation_loss)
-    except ad.DomainError as error:
-        raise _diverged(trainer.taken, math.ceil(trainer.taken / steps), error) from None
     finally:
         trainer.write_back()
         model.zero_grad()
@@ -136,7 +141,7 @@ def predict(model: Module, X: Any, *, compile: Compile = True) -> Floats:
     if compile is True and len(rows) == 1:
         compile = False  # Recording the row is quicker than compiling for it.
     try:
-        return Compiler(model, compile).mapper(model, rows)()
+        return Compiler(compile, model).mapper(model, rows)()
     except ValueError as error:
         if np.ndim(X) > 1:
             raise
@@ -181,7 +186,12 @@ def _decay(model: Module, optimizer: Optimizer, lam: float) -> list[float]:
     return [lam if parameter in weights else 0.0 for parameter in optimizer.params]
 
 
-def _diverged(step: int, epoch: int, cause: Exception) -> ad.DomainError:
+def _failure(step: int, epoch: int, cause: object) -> ad.DomainError:
+    if step == 1:
+        return ad.DomainError(
+            f"training failed at step 1: {cause}. Check that the loss is defined for any output "
+            "(those of nn take raw outputs), and that the inputs and the learning rate are not huge"
+        )
     return ad.DomainError(
         f"training diverged at step {step} (epoch {epoch}): {cause}. The model keeps its last "
         "finite parameters. Start again with a lower learning rate (lr), with clip=1.0, with "

@@ -52,7 +52,13 @@ def differentiate(
                         if parent in varying:
                             terms[parent].append(term)
         for parent, its_terms in terms.items():
-            accumulate(parent, its_terms[0] if len(its_terms) == 1 else tape.add_up(its_terms))
+            if len(its_terms) == 1:
+                accumulate(parent, its_terms[0])
+                continue
+            # A term that is summed over the batch already must not be summed over it again.
+            for batched in (False, True):
+                if alike := [term for term in its_terms if tape.batched[term] == batched]:
+                    accumulate(parent, tape.add_up(alike))
     return adjoints
 
 

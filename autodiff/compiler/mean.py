@@ -37,10 +37,10 @@ def compile_mean(
     require_function(f)
     backends.check(backend)
     leaves = list(leaves)
-    if len(set(leaves)) < len(leaves) or not all(
+    if not 0 < len(leaves) == len(set(leaves)) or not all(
         isinstance(x, Value) and x.op is None for x in leaves
     ):
-        raise ValueError("leaves must be a list of distinct leaf Values")
+        raise ValueError("leaves must be a list of one or more distinct leaf Values")
     recorded = trace(f, example_args, leaves)
     require_one_number(recorded.output_structure)
     if any(leaf.op is not None for leaf in recorded.leaves):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -149,6 +150,7 @@ class Symbol(Scalar):
     """A number that is only a node's name. Arithmetic on it writes on the tape."""
 
     __slots__ = ("tape", "node")
+    _data = math.nan
 
     def __init__(self, tape: Tape, node: int) -> None:
         self.tape = tape
@@ -158,6 +160,9 @@ class Symbol(Scalar):
         return Symbol(self.tape, self.tape.apply(op, *map(self.tape.node_of, operands)))
 
     _compare = Scalar._binary
+
+    def _is_traced(self) -> bool:
+        return True
 
     def __bool__(self) -> bool:
         raise tracing.refusal("branches in a rule", "use ad.where, or a comparison as 0 or 1")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -77,11 +78,18 @@ def trace(
     inputs = [[make_node(as_float(number_in(x)), None) for x in numbers] for numbers, _ in flat]
     structures = [structure for _, structure in flat]
     assignments: list[tuple[Value, Value]] = []
+    args = list(map(Structure.rebuild, structures, inputs))
     token = tracing.assignments.set(assignments)
     try:
-        results, output_structure = results_of(f, list(map(Structure.rebuild, structures, inputs)))
+        _set_class(inputs, _Argument)
+        results, output_structure = results_of(f, args)
+    except IndexError as error:
+        if "only integers" not in str(error):  # NumPy's words, in place of our TraceError.
+            raise
+        raise tracing.refusal("indexes an array by a Value", "use ad.pick(xs, i)", error) from None
     finally:
         tracing.assignments.reset(token)
+        _set_class(inputs, Value)
 
     roots = results + [new for _, new in assignments]
     nodes = history(roots, since=start)
@@ -99,6 +107,22 @@ def trace(
     outputs = [numbering[result] for result in results]
     new_values = {leaf: numbering[new] for leaf, new in assignments}
     return Trace(tape, arguments, structures, leaf_nodes, outputs, output_structure, new_values)
+
+
+class _Argument(Value):
+    """An argument, while the function runs. Looking it up in a dict would be a hidden branch."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        if tracing.is_users(sys._getframe(1).f_code.co_filename):
+            tracing.forbid("looks a Value up in a dict or a set", "use ad.pick(xs, i) or ad.where")
+        return super().__hash__()
+
+
+def _set_class(inputs: list[list[Value]], kind: type[Value]) -> None:
+    for node in itertools.chain(*inputs):
+        node.__class__ = kind
 
 
 class _Numbering(dict[Any, int]):

@@ -6,6 +6,8 @@ from typing import Any
 from autodiff import catalogue
 from autodiff.compiler.plan import Plan, Step, View
 from autodiff.compiler.tape import Tape, batch_sum
+from autodiff.errors import TraceError
+from autodiff.operation import Variadic
 
 Update = Callable[[Any, Any, Sequence[Any], Any, Callable[[Any], Any]], tuple[Any, Sequence[Any]]]
 
@@ -48,6 +50,8 @@ def add_update(
 
     # Single numbers go as early as they can, so that the long vectors' steps stand together.
     nodes = [node for node in tape.live(new) if tape.ops[node] is not None]
+    if any(isinstance(tape.ops[node], Variadic) for node in nodes):
+        raise TraceError("an update may use operations of one, two or three operands, and `total`")
     stage = dict.fromkeys(range(len(tape.ops)), 0)
     for node in nodes:
         stage[node] = max(stage[x] for x in tape.operands[node]) + (tape.ops[node] is batch_sum)

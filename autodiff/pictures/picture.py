@@ -53,7 +53,7 @@ class Picture:
         write_atomically(path, content)
 
     def _repr_svg_(self) -> str:
-        return self.svg
+        return self.svg.replace("<svg", '<svg style="max-width: 100%; height: auto"', 1)
 
     def __repr__(self) -> str:
         return "<Picture: it shows itself in a notebook; here, use .save('picture.svg')>"

@@ -277,3 +277,28 @@ def test_auto_works_without_the_extra_and_native_says_what_to_install(monkeypatc
     assert ad.compile(ad.sin, 0.0).value_and_grad(0.0) == (0, 1)
     with pytest.raises(ImportError, match="pip install llvmlite"):
         ad.compile(ad.sin, 0.0, backend="native")
+
+
+@sizes
+def test_a_rule_may_choose_with_where(compile, no_fallback, size):
+    leaky = ad.primitive("leaky", lambda x: max(x, x / 10), lambda x, out: ad.where(x > 0, 1, 0.1))
+    assert_same(compile(each(leaky), np.ones(size)), each(leaky), np.linspace(-1, 2, size))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_means_of_random_dots_among_shared_and_batched_nodes(seed):
+    rng = random.Random(seed)
+    w = [Value(rng.uniform(-1, 1)) for _ in range(5)]
+
+    def f(x):
+        choose, pool = random.Random(seed).choices, [*w, *x, 1.0, 0.5]
+        for _ in range(3):
+            rows, columns = ([choose(pool, k=3) for _ in range(2)] for _ in range(2))
+            pool = pool + [ad.tanh(ad.dot(row, column)) for row in rows for column in columns]
+        return ad.sum([*pool[-6:], w[0]])
+
+    X = np.random.default_rng(seed).normal(size=(5, 2))
+    ad.mean(map(f, X)).backward()
+    backend = "native" if seed % 6 == 0 else "numpy"
+    gradient = ad.compile_mean(f, w, X[0], backend=backend).value_and_grad(X)[1]
+    assert gradient == pytest.approx([leaf.grad for leaf in w], abs=1e-12)

@@ -103,6 +103,9 @@ def test_a_step_with_a_missing_slope_in_a_branch_not_picked_runs_recorded(backen
     )
 
 
+COIN = np.random.default_rng(0)
+
+
 def branching(z, y):
     return (z - y) ** 2 if z > y else y - z
 
@@ -113,7 +116,14 @@ def noisy(z, y):
 
 @pytest.mark.parametrize(
     ("loss", "reason"),
-    [(branching, f"line {branching.__code__.co_firstlineno + 1} "), (noisy, "random numbers")],
+    [
+        (branching, f"line {branching.__code__.co_firstlineno + 1} "),
+        (noisy, "random numbers"),
+        (lambda z, y, rng=COIN: (z - y + (rng.random() < 1e-9)) ** 2, "random numbers"),
+        (lambda z, y: {1: 3.0}.get(y, 1.0) * (z - y) ** 2, "in a dict"),
+        (lambda z, y: np.array([1.0, 3.0])[y] * (z - y) ** 2, "ad.pick"),
+        (lambda z, y: (z - y) ** 2 * y.bit_length(), "test_training.py, line"),
+    ],
 )
 def test_what_cannot_be_traced_runs_recorded_and_says_so_once(loss, reason):
     X, y, histories = [1, 2, 3], [0, 1, 0], []
@@ -156,3 +166,44 @@ def test_predict_needs_little_more_memory_than_its_result():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * result.nbytes and result[-1, 0] == pytest.approx(model([1, 1]).data)
+
+
+@backends
+def test_a_shared_node_in_both_factors_of_a_product(backend):
+    w = [Value(2.0), Value(3.0)]
+    mean = ad.compile_mean(lambda x: ad.dot(w, [x, w[0]]), w, 1.0, backend=backend)
+    assert mean.value_and_grad(np.ones(4))[1].tolist() == [4, 2]
+
+
+class SignDescent(nn.Optimizer):
+    compiles = True
+
+    def rule(self, weight, grad, state, step):
+        return weight - ad.where(grad > 0, self.lr, -self.lr) / step, state
+
+
+class Slowing(SignDescent):
+    def rule(self, weight, grad, state, step):
+        return weight - self.lr / (1 + self.steps) * grad, state
+
+
+@backends
+def test_a_users_optimiser_is_compiled_only_if_its_class_says_so(backend, monkeypatch):
+    _, loss, X, y = specimen("tanh")
+    monkeypatch.setitem(OPTIMISERS, "own", lambda params: SignDescent(params, 0.1))
+    assert_trains_alike(lambda: specimen("tanh")[0], X, y, loss, backend, "own")
+    monkeypatch.setitem(OPTIMISERS, "own", lambda params: Slowing(params, 0.1))
+    with pytest.warns(UserWarning, match="compiles = True"):
+        assert_trains_alike(lambda: specimen("tanh")[0], X, y, loss, backend, "own", True)
+
+
+def test_a_model_that_counts_its_calls_is_not_frozen():
+    class Counting(nn.Neuron):
+        calls = 0
+
+        def __call__(self, x):
+            self.calls += 1
+            return super().__call__(x) * (self.calls < 30)
+
+    with pytest.warns(UserWarning, match="call to call"):
+        assert nn.predict(Counting(1, None), np.ones(50))[-1] == 0

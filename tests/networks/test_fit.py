@@ -119,3 +119,13 @@ def test_gradient_flow_counts_dead_and_saturated_units_and_changes_nothing(compi
     flow = nn.gradient_flow(model, X, Y, nn.cross_entropy, compile=compile)
     assert (flow.dead[0], flow.saturated[1]) == (0.5, 0.25) and "50%" in str(flow)
     assert model.parameters()[0].grad == 7 and not model[2].running_mean.any()
+
+
+def test_a_model_reads_a_data_frames_values_and_not_its_headings():
+    model = nn.MLP(2, [3], rng=0)
+    assert model(pd.DataFrame(X))[3] == model(X[3])
+
+
+def test_a_loss_that_is_undefined_from_the_start_is_not_blamed_on_divergence():
+    with pytest.raises(ad.DomainError, match="step 1: log.*loss is defined"):
+        train(nn.MLP(2, [1], init=0), loss=lambda z, y: ad.log(z))
