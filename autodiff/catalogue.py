@@ -105,6 +105,10 @@ expm1 = Operation("expm1", math.expm1, lambda x, out: exp(x),
                   doc="exp(x) - 1, accurate near 0.")
 log = Operation("log", math.log, lambda x, out: 1 / x,
                 doc="The natural logarithm of x.")
+log2 = Operation("log2", math.log2, lambda x, out: 1 / math.log(2) / x,
+                 doc="The logarithm of x to base 2.")
+log10 = Operation("log10", math.log10, lambda x, out: 1 / math.log(10) / x,
+                  doc="The logarithm of x to base 10.")
 log1p = Operation("log1p", math.log1p, lambda x, out: 1 / (1 + x),
                   doc="log(1 + x), accurate near 0.")
 

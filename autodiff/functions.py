@@ -21,7 +21,10 @@ def sum(xs: Iterable[Any]) -> Any:
 
 
 def max(xs: Iterable[Any]) -> Any:
-    """The largest of the numbers, as a single node. Those that tie share the slope equally."""
+    """The largest of the numbers, as a single node. Those that tie share the slope equally.
+
+    It takes one list. For two numbers, there is `maximum(x, y)`.
+    """
     return _reduce(catalogue.max, _some_numbers(xs, "max"))
 
 

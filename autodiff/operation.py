@@ -73,7 +73,7 @@ class Operation:
     @overload
     def __call__(self, *operands: Any) -> Any: ...
     def __call__(self, *operands: Any) -> Any:
-        """Apply the operation to numbers of any kind, or to each element of arrays of them."""
+        """Apply the operation to numbers of any kind, or to each one in arrays or lists."""
         if len(operands) != len(self.rules):
             raise TypeError(f"{self.name} takes {len(self.rules)} operand(s), not {len(operands)}")
         if len(operands) == 1 and isinstance(operands[0], Number):
@@ -81,6 +81,8 @@ class Operation:
         for operand in operands:
             if type(operand) is not float and is_array(operand):
                 return elementwise(self, operands)
+            if type(operand) is list:
+                return elementwise(self, operands).tolist()
         return self.apply(operands)
 
     def apply(self, operands: Sequence[Any]) -> Any:
@@ -181,9 +183,10 @@ def as_float(number: Any) -> float:
             "Values and Duals do not mix or nest: for a derivative of a derivative use ad.jvp "
             "and ad.grad, which nest"
         )
+    many = isinstance(number, (list, tuple)) or is_array(number)
     raise TypeError(
-        "expected one real number (int, float, bool, Fraction or NumPy scalar), "
-        f"not {type(number).__name__}"
+        "expected one real number (int, float, bool, Fraction or NumPy scalar), not "
+        + (f"a {type(number).__name__}: take them one at a time" if many else f"{number!r:.40}")
     )
 
 

@@ -109,6 +109,15 @@ class Scalar(Number):
             f"For the number alone use v.data; to keep the derivative, {way_out}"
         )
 
+    def __xor__(self, other: object) -> NoReturn:
+        raise TypeError("in Python a power is x ** 2, not x ^ 2")
+
+    def __round__(self, other: object = None) -> NoReturn:
+        raise TypeError("rounding has no useful slope: use v.data, or f'{v:.3f}' to print")
+
+    __rxor__ = __xor__
+    __mod__ = __floordiv__ = __round__
+
     __neg__ = _method(catalogue.neg)
     __pos__ = _method(catalogue.pos)
     __abs__ = abs = _method(catalogue.abs)
@@ -116,6 +125,8 @@ class Scalar(Number):
     exp = _method(catalogue.exp)
     expm1 = _method(catalogue.expm1)
     log = _method(catalogue.log)
+    log2 = _method(catalogue.log2)
+    log10 = _method(catalogue.log10)
     log1p = _method(catalogue.log1p)
     sin = _method(catalogue.sin)
     cos = _method(catalogue.cos)

@@ -6,7 +6,7 @@ Values, and can be differentiated again. No transform touches any `.grad`.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, SupportsIndex
 
 from autodiff.recording import Recording
 from autodiff.structure import Structure, as_array
@@ -34,6 +34,10 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     (12.0, [4.0, 3.0])
     """
     require_function(f)
+    if not isinstance(argnums, (SupportsIndex, Sequence)):
+        raise TypeError(
+            f"argnums is an argument's position. For the gradient at x: grad(f)({argnums})"
+        )
 
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         recording = _record(f, argnums, args, kwargs)

@@ -52,10 +52,12 @@ def cross_entropy(z: Any, y: Any) -> Any:
     shifted = _shifted(z)
     if len(shifted) < 2:
         raise ValueError(
-            "cross_entropy needs an output per class; for one, use binary_cross_entropy"
+            "cross_entropy(outputs, label) needs an output per class. "
+            "For a single output, use binary_cross_entropy"
         )
     classes = range(len(shifted))
-    y = _label(y, classes, f"cross_entropy takes a class index from 0 to {classes[-1]}")
+    rule = f"cross_entropy takes a class index (a one-hot row's argmax) from 0 to {classes[-1]}"
+    y = _label(y, classes, rule)
     return _log_total(shifted) - ad.pick(shifted, y)
 
 
@@ -87,7 +89,10 @@ def _shifted(z: Any) -> list[Any]:
     """z − max(z): the same softmax, but no exponential can overflow."""
     logits = as_list(z)
     if is_nested(logits):
-        raise ValueError("expected one example's outputs as a flat list, not a list of rows")
+        raise ValueError(
+            "expected one example's outputs as a flat list, not a list of rows. "
+            "For a batch: ad.mean(nn.cross_entropy(model(x), label) for x, label in zip(X, y))"
+        )
     largest = ad.stop_gradient(ad.max(logits))
     return [x - largest for x in logits]
 

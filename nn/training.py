@@ -17,7 +17,7 @@ from nn.losses import weights_of
 from nn.module import Module
 from nn.optimisers import Optimizer, clipping_factor
 from nn.progress import Progress
-from nn.recorded import Loss, Task, check_fit
+from nn.recorded import Loss, Task, check_fit, map_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -138,14 +138,13 @@ def fit(
 def predict(model: Module, X: Any, *, compile: Compile = True) -> Floats:
     """The model's raw outputs for each row of `X`, as a float array of shape (rows, outputs)."""
     rows = checks.inputs(X)
-    if compile is True and len(rows) == 1:
-        compile = False  # Recording the row is quicker than compiling for it.
     try:
-        return Compiler(compile, model).mapper(model, rows)()
+        first = map_rows(model, rows[:1])  # A mistake in the shapes is no reason to stop compiling.
     except ValueError as error:
         if np.ndim(X) > 1:
             raise
         raise ValueError(f"{error}. X holds many rows: for one example, pass [x]") from None
+    return first if len(rows) == 1 else Compiler(compile, model).mapper(model, rows)()
 
 
 def plot_decision_boundary(model: Module, X: Any, y: Any, ax: Axes | None = None) -> Axes:

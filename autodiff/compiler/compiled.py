@@ -13,9 +13,9 @@ import numpy as np
 from autodiff import tracing
 from autodiff.compiler import backends, batches
 from autodiff.compiler.backends import Backend
-from autodiff.compiler.executable import Executable
 from autodiff.compiler.plan import Floats
 from autodiff.compiler.program import Program
+from autodiff.compiler.runner import Runner
 from autodiff.compiler.trace import Trace, trace
 from autodiff.errors import TraceError
 from autodiff.operation import Number
@@ -41,7 +41,12 @@ def compile(f: Callable[..., Any], *example_args: Any, backend: Backend = "auto"
     """
     require_function(f)
     backends.check(backend)
-    recorded = trace(f, example_args)
+    try:
+        recorded = trace(f, example_args)
+    except TypeError as error:
+        if "positional argument" in str(error):
+            error.add_note("ad.compile needs an example of each argument: ad.compile(f, x0)")
+        raise
     if recorded.assignments:
         raise TraceError(
             "the function calls ad.assign (as BatchNorm's batch() does), which only training "
@@ -58,7 +63,7 @@ class Compiled:
     ) -> None:
         self._trace, self._backend, self._f = recorded, backend, f
         self._leaves = list(recorded.leaves)
-        self._built: dict[Any, _Runner] = {}
+        self._built: dict[Any, Runner] = {}
         self._passes_mapped = 0
         self._lock = threading.Lock()  # The buffers serve one call at a time.
 
@@ -110,7 +115,7 @@ class Compiled:
 
         The native back end runs the same steps; `llvm` shows how it spells them.
         """
-        return _Runner(
+        return Runner(
             self._program(self._has_gradient(), 1), 1, "numpy", self._trace
         ).executable.source
 
@@ -118,7 +123,7 @@ class Compiled:
     def llvm(self) -> str:
         """The same program as the native back end's LLVM IR."""
         backends.check("native")
-        return _Runner(
+        return Runner(
             self._program(self._has_gradient(), 1), 1, "native", self._trace
         ).executable.source
 
@@ -131,7 +136,7 @@ class Compiled:
         with self._lock:
             runner = self._built.get(with_gradient)
             if runner is None:
-                runner = _Runner(self._program(with_gradient, 1), 1, self._backend, self._trace)
+                runner = Runner(self._program(with_gradient, 1), 1, self._backend, self._trace)
                 self._built[with_gradient] = runner
             if self._leaves:
                 if tracing.active():
@@ -150,7 +155,7 @@ class Compiled:
             program.outputs += program.gradient(program.arguments[0], program.tape.one)
         return program
 
-    def _mapper(self, count: int) -> _Runner:
+    def _mapper(self, count: int) -> Runner:
         """The runner for a batch: one of a few sizes, rebuilt as native code once that pays."""
         fitting = max(1, LARGEST_BLOCK // max(1, len(self._trace.tape.ops) - len(self._leaves)))
         batch = min(
@@ -161,7 +166,7 @@ class Compiled:
         self._passes_mapped += math.ceil(count / batch)
         runner = self._built.get(("map", batch))
         if runner is None or (self._backend == "auto" and runner.would_gain(self._passes_mapped)):
-            runner = _Runner(
+            runner = Runner(
                 self._program(False, batch), batch, self._backend, self._trace, self._passes_mapped
             )
             self._built["map", batch] = runner
@@ -197,85 +202,6 @@ class Compiled:
     def __repr__(self) -> str:
         arguments = ", ".join(map(str, self._trace.argument_structures))
         return f"<compiled function; arguments: {arguments or 'none'}; see its .source>"
-
-
-class _Runner:
-    """An executable, and where in its buffers a function's arguments and results lie."""
-
-    def __init__(
-        self,
-        program: Program,
-        batch: int,
-        backend: Backend,
-        recorded: Trace,
-        passes: float = math.inf,
-    ) -> None:
-        self._plan = None
-        self.executable: Executable
-        if program.wide:
-            plan, self._places, _ = program.lay_out(batch)
-            self.executable = backends.build_plan(plan, backend, passes)
-            if not backends.native_pays(plan, passes):
-                self._plan = plan
-        else:
-            batch = 1
-            self.executable, self._places = backends.build_straight(program, backend)
-        self._batch, self._buffers, self.run = batch, self.executable.buffers, self.executable.run
-        self.first_results: Floats = self._buffers.results[0]
-        self._slots = []
-        for place, structure in zip(self._places, recorded.argument_structures, strict=True):
-            slot = self._buffers.feed[0, place]
-            self._slots.append(
-                (
-                    slot if structure.shape is None else slot.reshape(structure.shape),
-                    structure.shape,
-                    structure,
-                )
-            )
-
-    def would_gain(self, passes: int) -> bool:
-        """Whether it runs on NumPy, and native code would pay for so many passes."""
-        return self._plan is not None and backends.native_pays(self._plan, passes)
-
-    def read(self, leaves: list[Value]) -> None:
-        """Copy the closed-over leaves' numbers into memory."""
-        self._buffers.memory[: len(leaves)] = [leaf._data for leaf in leaves]
-
-    def load(self, args: Sequence[Any]) -> bool:
-        """Copy one call's arguments into the feed. False if they are not all plain numbers."""
-        if len(args) != len(self._slots):
-            raise TypeError(f"expected {len(self._slots)} argument(s), but got {len(args)}")
-        for position, (slot, shape, structure) in enumerate(self._slots):
-            arg = args[position]
-            is_array = type(arg) is np.ndarray and arg.dtype.kind in "fiub"
-            if arg.shape == shape if is_array else type(arg) is float and shape == ():
-                slot[...] = arg
-            else:
-                numbers = structure.match(arg, f"argument {position + 1}")
-                if any(isinstance(number, Number) for number in numbers):
-                    return False
-                self._buffers.feed[0, self._places[position]] = numbers
-        return True
-
-    def map(self, matrices: list[Any], results: Floats) -> list[int]:
-        """Fill in the results, and return the numbers of the rows that this failed for."""
-        failed: list[int] = []
-        count, at_once = len(results), len(self._buffers.feed) * self._batch
-        for start in range(0, count, at_once):
-            size = min(at_once, count - start)
-            passes = math.ceil(size / self._batch)
-            rows = np.arange(start, start + passes * self._batch).clip(
-                max=count - 1
-            )  # Pads the last.
-            batches.fill(self._buffers.feed, self._places, matrices, rows.reshape(passes, -1))
-            if self.run(passes):
-                columns = self._buffers.results[:passes].reshape(passes, -1, self._batch)
-                results[start : start + size] = columns.transpose(0, 2, 1).reshape(len(rows), -1)[
-                    :size
-                ]
-            else:
-                failed += range(start, start + size)
-        return failed
 
 
 def _rebuild(structure: Structure, numbers: Floats) -> Any:

@@ -29,6 +29,8 @@ REFERENCE = {
     "exp": (mp.exp, WIDE),
     "expm1": (mp.expm1, WIDE),
     "log": (mp.log, POSITIVE),
+    "log2": (lambda x: mp.log(x, 2), POSITIVE),
+    "log10": (mp.log10, POSITIVE),
     "log1p": (mp.log1p, [*POSITIVE, (-1 + 1e-12,)]),
     "sin": (mp.sin, [*WIDE, (1e15,)]),
     "cos": (mp.cos, [*WIDE, (1e15,)]),

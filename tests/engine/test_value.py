@@ -94,3 +94,11 @@ def test_functions_of_many_numbers_refuse_bad_shapes():
     with pytest.raises(IndexError, match="1.5"):
         ad.pick([1, 2], 1.5)
     assert ad.sum([]) == 0 and ad.pick([1, Value(2)], -1).data == 2
+
+
+def test_functions_map_over_lists_and_slips_are_named():
+    assert ad.relu([[Value(-1), 2]]) == [[0, 2]] and ad.maximum([1, 3], 2) == [2, 3]
+    with pytest.raises(TypeError, match=r"\*\* 2"):
+        Value(1) ^ 2
+    with pytest.raises(TypeError, match=r"v\.data"):
+        round(Value(1), 2)

@@ -113,6 +113,12 @@ def test_mistakes_are_named(call, message):
         call()
 
 
+def test_batch_norm_tracks_the_mean_and_the_unbiased_variance():
+    norm = nn.BatchNorm(1, momentum=0.5)
+    norm.batch([[1], [5]])
+    assert (norm.running_mean[0], norm.running_var[0]) == (0 / 2 + 3 / 2, 1 / 2 + 8 / 2)
+
+
 def test_a_copied_model_is_independent():
     model, _, X, _ = specimen("batchnorm")
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):

@@ -1,0 +1,97 @@
+"""Getting a function's arguments into an executable, and its results out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.compiler import backends, batches
+from autodiff.compiler.backends import Backend
+from autodiff.compiler.executable import Executable
+from autodiff.compiler.plan import Floats
+from autodiff.compiler.program import Program
+from autodiff.compiler.trace import Trace
+from autodiff.operation import Number
+from autodiff.value import Value
+
+
+class Runner:
+    """An executable, and where in its buffers a function's arguments and results lie."""
+
+    def __init__(
+        self,
+        program: Program,
+        batch: int,
+        backend: Backend,
+        recorded: Trace,
+        passes: float = math.inf,
+    ) -> None:
+        self._plan = None
+        self.executable: Executable
+        if program.wide:
+            plan, self._places, _ = program.lay_out(batch)
+            self.executable = backends.build_plan(plan, backend, passes)
+            if not backends.native_pays(plan, passes):
+                self._plan = plan
+        else:
+            batch = 1
+            self.executable, self._places = backends.build_straight(program, backend)
+        self._batch, self._buffers, self.run = batch, self.executable.buffers, self.executable.run
+        self.first_results: Floats = self._buffers.results[0]
+        self._slots = []
+        for place, structure in zip(self._places, recorded.argument_structures, strict=True):
+            slot = self._buffers.feed[0, place]
+            self._slots.append(
+                (
+                    slot if structure.shape is None else slot.reshape(structure.shape),
+                    structure.shape,
+                    structure,
+                )
+            )
+
+    def would_gain(self, passes: int) -> bool:
+        """Whether it runs on NumPy, and native code would pay for so many passes."""
+        return self._plan is not None and backends.native_pays(self._plan, passes)
+
+    def read(self, leaves: list[Value]) -> None:
+        """Copy the closed-over leaves' numbers into memory."""
+        self._buffers.memory[: len(leaves)] = [leaf._data for leaf in leaves]
+
+    def load(self, args: Sequence[Any]) -> bool:
+        """Copy one call's arguments into the feed. False if they are not all plain numbers."""
+        if len(args) != len(self._slots):
+            raise TypeError(f"expected {len(self._slots)} argument(s), but got {len(args)}")
+        for position, (slot, shape, structure) in enumerate(self._slots):
+            arg = args[position]
+            is_array = type(arg) is np.ndarray and arg.dtype.kind in "fiub"
+            if arg.shape == shape if is_array else type(arg) is float and shape == ():
+                slot[...] = arg
+            else:
+                numbers = structure.match(arg, f"argument {position + 1}")
+                if any(isinstance(number, Number) for number in numbers):
+                    return False
+                self._buffers.feed[0, self._places[position]] = numbers
+        return True
+
+    def map(self, matrices: list[Any], results: Floats) -> list[int]:
+        """Fill in the results, and return the numbers of the rows that this failed for."""
+        failed: list[int] = []
+        count, at_once = len(results), len(self._buffers.feed) * self._batch
+        for start in range(0, count, at_once):
+            size = min(at_once, count - start)
+            passes = math.ceil(size / self._batch)
+            rows = np.arange(start, start + passes * self._batch).clip(
+                max=count - 1
+            )  # Pads the last.
+            batches.fill(self._buffers.feed, self._places, matrices, rows.reshape(passes, -1))
+            if self.run(passes):
+                columns = self._buffers.results[:passes].reshape(passes, -1, self._batch)
+                results[start : start + size] = columns.transpose(0, 2, 1).reshape(len(rows), -1)[
+                    :size
+                ]
+            else:
+                failed += range(start, start + size)
+        return failed
