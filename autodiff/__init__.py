@@ -54,7 +54,8 @@ from autodiff.value import Value
 
 if TYPE_CHECKING:
     from autodiff.compiler.compiled import Compiled, compile
-    from autodiff.compiler.mean import CompiledMean, Descent, compile_mean
+    from autodiff.compiler.descent import Descent
+    from autodiff.compiler.mean import CompiledMean, compile_mean
 else:
 
     def __getattr__(name: str) -> Any:

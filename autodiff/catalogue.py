@@ -3,7 +3,7 @@
 Each row gives a name, the value on floats, and one rule per operand for its local partial. A rule
 is ordinary arithmetic on the operands and the result `out`. Run on floats, it gives the partial
 that a `Value` records; run on `Value`s, it gives that partial as a graph, which can be
-differentiated again. So a rule uses comparisons as the numbers 0 and 1, and never branches.
+differentiated again. So a rule uses comparisons as the numbers 0 and 1, in place of `if`.
 """
 
 import builtins

@@ -45,7 +45,7 @@ def finite_array(name: str, data: Any) -> Floats:
                 )
             if not isinstance(entry, (numbers.Real, np.bool_)):
                 raise ValueError(f"{name} has {entry!r} in row {place[0]}, which is no real number")
-    floats = array.astype(float, copy=False)
+    floats = array.astype(float, order="C", copy=False)
     # min and max see a NaN or an infinity without making a second large array.
     if not (math.isfinite(floats.min()) and math.isfinite(floats.max())):
         first = tuple(np.argwhere(~np.isfinite(floats))[0])

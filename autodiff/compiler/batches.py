@@ -29,7 +29,8 @@ def _as_matrix(structure: Structure, arg: Any) -> Any:
             )
         if array.dtype.kind not in "biuf":
             array = np.array(list(map(as_float, array.ravel().tolist())))
-        return array.reshape(len(arg), math.prod(structure.shape))
+        # `take` would copy all of any other layout, such as a data frame's, at every call.
+        return np.ascontiguousarray(array).reshape(len(arg), math.prod(structure.shape))
     keys = structure.keys or range(len(structure.children))
     if (
         len(arg) != len(keys)
@@ -47,6 +48,12 @@ def _as_matrix(structure: Structure, arg: Any) -> Any:
 def _require_one_length(matrices: list[Any]) -> None:
     if len(set(map(len, matrices))) > 1:
         raise ValueError(f"the batches differ in length: {list(map(len, matrices))}")
+
+
+def one_row(structures: Sequence[Structure], matrices: Sequence[Any], row: int) -> list[Any]:
+    """The arguments for one example."""
+    pairs = zip(structures, matrices, strict=True)
+    return [structure.rebuild(matrix[row].astype(float).tolist()) for structure, matrix in pairs]
 
 
 def from_matrix(structure: Structure, matrix: Floats) -> Any:

@@ -103,10 +103,7 @@ class Compiled:
             failed = runner.map(matrices, results)
         f = self._through_the_engine() if failed else self
         for row in failed:
-            arguments = [
-                s.rebuild(m[row].tolist()) for s, m in zip(structures, matrices, strict=True)
-            ]
-            results[row] = flatten(_plain(f(*arguments)))[0]
+            results[row] = flatten(_plain(f(*batches.one_row(structures, matrices, row))))[0]
         return batches.from_matrix(self._trace.output_structure, results)
 
     @property
