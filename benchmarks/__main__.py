@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import sys
 
 from benchmarks.harness import missing_peers
 
@@ -13,7 +12,6 @@ parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; 
 sections = parser.parse_args().sections or SECTIONS
 if not set(sections) <= set(SECTIONS):
     parser.error(f"the sections are {', '.join(SECTIONS)}")
-sys.setrecursionlimit(10**6)  # For micrograd's sort.
 for section in sections:
     importlib.import_module(f"benchmarks.{section}").run()
 if missing_peers:

@@ -3,11 +3,12 @@
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 
 import numpy as np
 
 import autodiff as ad
-from benchmarks.harness import once, peer, print_races, print_table, race
+from benchmarks.harness import peer, print_races, print_table, race, race_apart
 
 
 def rosenbrock(nodes):
@@ -48,18 +49,24 @@ def taped(leaf, f, point):
     return gradient
 
 
-def contenders(f, point, nodes):
-    micrograd, autograd, torch = peer("micrograd.engine"), peer("autograd"), peer("torch")
-    entries = {"ours": taped(ad.Value, f, point)}
-    entries["micrograd"] = micrograd and taped(micrograd.Value, f, point)
+def gradient_by(engine, program, nodes):
+    f, point = program(nodes)
+    library = peer(engine)
+    if engine == "autograd":
+        return lambda: library.grad(lambda x: f(list(x)))(np.array(point))
+    if engine == "torch":
+        return taped(partial(library.tensor, dtype=library.float64, requires_grad=True), f, point)
+    return taped(library.Value, f, point)
+
+
+def contenders(program, nodes):
+    engines = {"ours": "autodiff", "micrograd": "micrograd.engine"}
     if nodes <= 50_000:
-        entries["autograd"] = autograd and (
-            lambda: autograd.grad(lambda x: f(list(x)))(np.array(point))
-        )
-        entries["PyTorch"] = torch and taped(
-            lambda x: torch.tensor(x, dtype=torch.float64, requires_grad=True), f, point
-        )
-    return entries
+        engines |= {"autograd": "autograd", "PyTorch": "torch"}
+    return {
+        name: peer(engine) and partial(gradient_by, engine, program, nodes)
+        for name, engine in engines.items()
+    }
 
 
 def bytes_a_node(f, point):
@@ -78,7 +85,7 @@ def python(code):
 
 def run():
     races = {
-        f"{name}, {nodes:,}": race(contenders(*program(nodes), nodes), rounds=3)
+        f"{name}, {nodes:,}": race_apart(contenders(program, nodes))
         for name, program in PROGRAMS.items()
         for nodes in (100, 1000, 50_000, 200_000)
     }
@@ -87,7 +94,7 @@ def run():
     rows = []
     for name, program in PROGRAMS.items():
         times = [
-            min(once(taped(ad.Value, *program(nodes)))[0] for _ in range(3)) / nodes
+            race_apart({"ours": contenders(program, nodes)["ours"]})["ours"] / nodes
             for nodes in (10**5, 10**6)
         ]
         rows.append([name, *(f"{t * 1e6:.2f}" for t in times), *bytes_a_node(*program(10**5))])

@@ -2,14 +2,18 @@
 
 import gc
 import importlib
+import multiprocessing
 import statistics
+import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
 ROUNDS = 5
 SECONDS_A_ROUND = 0.15
 missing_peers = set()
+sys.setrecursionlimit(10**6)  # For micrograd's sort
 
 
 def peer(name):
@@ -52,6 +56,25 @@ def race(contenders, check=True, rounds=ROUNDS):
                 calls += burst
             times[name].append(elapsed / calls)
     return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def race_apart(makers):
+    """Like `race`, but each contender is made and timed in a new process of its own.
+
+    On large graphs the garbage collector's cost depends on all else that a process has loaded.
+    """
+    outcomes = {}
+    for name, make in makers.items():
+        if make:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                outcomes[name] = pool.submit(_race_alone, make).result()
+    require_same({name: result for name, (result, _) in outcomes.items()})
+    return {name: seconds for name, (_, seconds) in outcomes.items()}
+
+
+def _race_alone(make):
+    call = make()
+    return call(), race({"alone": call}, check=False, rounds=3)["alone"]
 
 
 def require_same(results):

@@ -1,10 +1,12 @@
 """One training step on the recorded graph: forward, backward and update."""
 
+from functools import partial
+
 import numpy as np
 
 import autodiff as ad
 import nn
-from benchmarks.harness import duration, peer, print_races, print_table, race
+from benchmarks.harness import duration, peer, print_races, print_table, race, race_apart
 
 
 def stepper(model, X, Y):
@@ -24,17 +26,21 @@ def stepper(model, X, Y):
     return step
 
 
+def step_by(library, sizes, rows):
+    rng, model = np.random.default_rng(0), peer(library).MLP(sizes[0], sizes[1:])
+    for p in model.parameters():
+        p.data = rng.normal(0, 0.25)
+    return stepper(model, *(rng.normal(size=(rows, n)).tolist() for n in (sizes[0], sizes[-1])))
+
+
 def against_micrograd(sizes, rows):
-    rng, micrograd = np.random.default_rng(0), peer("micrograd.nn")
-    X, Y = (rng.normal(size=(rows, size)).tolist() for size in (sizes[0], sizes[-1]))
-    model = nn.MLP(sizes[0], sizes[1:], rng=0)
-    contenders = {"ours": stepper(model, X, Y)}
-    if micrograd:
-        twin = micrograd.MLP(sizes[0], sizes[1:])
-        for theirs, ours in zip(twin.parameters(), model.parameters(), strict=True):
-            theirs.data = ours.data
-        contenders["micrograd"] = stepper(twin, X, Y)
-    return race(contenders, rounds=3)
+    libraries = {"ours": "nn", "micrograd": "micrograd.nn"}
+    return race_apart(
+        {
+            name: peer(library) and partial(step_by, library, sizes, rows)
+            for name, library in libraries.items()
+        }
+    )
 
 
 def module_row(module, shape):
