@@ -1,5 +1,6 @@
 """`Picture`: DOT text that Graphviz lays out when it is first looked at."""
 
+import base64
 import contextlib
 import functools
 import html
@@ -53,7 +54,12 @@ class Picture:
         write_atomically(path, content)
 
     def _repr_svg_(self) -> str:
-        return self.svg.replace("<svg", '<svg style="max-width: 100%; height: auto"', 1)
+        return self.svg
+
+    def _repr_html_(self, alt: str = "A drawing") -> str:
+        # A notebook that is not trusted hides SVG, but shows it as an image.
+        source = "data:image/svg+xml;base64," + base64.b64encode(self.svg.encode()).decode()
+        return f'<img alt="{alt}" style="max-width: 100%" src="{source}">'
 
     def __repr__(self) -> str:
         return "<Picture: it shows itself in a notebook; here, use .save('picture.svg')>"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,7 +25,7 @@ def fragment(view: View, kind: str, frames: Sequence[Step]) -> str:
     canvas.scale = Scale(every_number)
     canvas.number_width = POINTS_A_DIGIT * max(len(number(x)) for x in set(every_number))
     canvas.add_nodes(view.nodes)
-    svg = canvas.finish().svg
+    picture = canvas.finish()
 
     # The script is sent only what changes at each step. A node not yet reached stays pale.
     start = [view.root] if kind == "adjoint" else [node for node in view.nodes if node.op is None]
@@ -48,17 +47,17 @@ def fragment(view: View, kind: str, frames: Sequence[Step]) -> str:
             }
         )
     data = {
-        "svg": svg,
+        "svg": picture.svg,
         "frames": script_frames,
         "blank": ["0", PAPER],
         "style": _asset("player.css"),
     }
     # With no "<" left in the data, no label can close its element.
     safe_json = json.dumps(data).replace("<", "\\u003c")
-    still = base64.b64encode(svg.encode()).decode()
+    still = picture._repr_html_(alt=f"The graph, with every {kind}")
     return (
         '<div class="autodiff-player tex2jax_ignore mathjax_ignore">\n'
-        f'<img alt="The graph, with every {kind}" src="data:image/svg+xml;base64,{still}">\n'
+        f"{still}\n"
         "<p>This is the finished sweep. To step through it, run or trust this notebook, "
         "or allow scripts.</p>\n"
         f'<script type="application/json">{safe_json}</script>\n'
