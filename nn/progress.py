@@ -10,7 +10,8 @@ class Progress:
     """A progress report over `epochs` of so many `steps` each."""
 
     def __init__(self, epochs: int, steps: int, shown: bool) -> None:
-        in_notebook = "ipykernel" in sys.modules  # There, standard error shows in red.
+        # A notebook can redraw a bar, but shows standard error in red.
+        in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
         self.epochs = epochs
         as_lines = shown and not (in_notebook or sys.stderr.isatty())
         self.lines_due = sorted({math.ceil(epochs * i / 10) for i in range(1, 11) if as_lines})
