@@ -1,5 +1,6 @@
 """Training and evaluating as compiled code, wherever that gives what the recorded graph would."""
 
+import contextlib
 import math
 import os
 import time
@@ -12,8 +13,9 @@ import numpy as np
 
 import autodiff as ad
 from nn import recorded
-from nn.arrays import Floats, as_list
-from nn.hidden_state import hidden_state
+from nn.arrays import Floats, as_list, data_of
+from nn.hidden_state import hidden_state, undisturbed
+from nn.module import Module
 from nn.optimisers import clipping_factor
 from nn.recorded import Task, mean_loss
 
@@ -32,21 +34,48 @@ class Compiler:
         self.model, self.loss, self.enabled = model, loss, bool(compile)
         self.backend: Any = compile if isinstance(compile, str) else "auto"
 
-    def attempt(self, compile: Callable[..., Fast], *args: Any) -> Fast | None:
-        """The result of `compile(*args)`, or None if the model has to run on the recorded graph."""
+    def attempt(
+        self,
+        compile: Callable[..., Fast],
+        f: Callable[..., Any],
+        examples: Sequence[Any],
+        *leaves: Any,
+    ) -> Fast | None:
+        """`compile(f, *leaves, *examples)`, or None if the model must run on the recorded graph."""
         if not self.enabled:
             return None
+        results = []
+
+        def watched(*args: Any) -> Any:
+            results.append(f(*args))
+            return results[-1]
+
         try:
             before = hidden_state(self.model, self.loss)
-            fast = compile(*args, backend=self.backend)
-            if hidden_state(self.model, self.loss) == before and fast.is_repeatable():
+            fast = compile(watched, *leaves, *examples, backend=self.backend)
+            if hidden_state(self.model, self.loss) != before or not fast.is_repeatable():
+                self.give_up("it draws random numbers, or otherwise differs from call to call")
+            elif not self._same_on_plain_numbers(f, examples, results[0]):
+                self.give_up("it treats Values and plain numbers differently, as isinstance can")
+            else:
                 return fast
-            self.give_up("it draws random numbers, or otherwise differs from call to call")
         except ImportError:
             raise
         except Exception as error:  # Code for floats can fail on Values in any way at all.
             self.give_up(error)
         return None
+
+    def _same_on_plain_numbers(
+        self, f: Callable[..., Any], examples: Sequence[Any], result: Any
+    ) -> bool:
+        # Only a whole batch can move running statistics. A DomainError is reported later.
+        mixes = isinstance(self.model, Module) and self.model._mixes_examples()
+        with undisturbed(self.model if mixes else None), contextlib.suppress(ad.DomainError):
+            plain = f(*(x if np.ndim(x) else x.item() for x in examples))
+            return np.allclose(
+                data_of(plain), data_of(result), rtol=1e-6, atol=1e-9, equal_nan=True
+            )
+        return True
 
     def give_up(self, reason: object) -> None:
         """Compile nothing more, and say why."""
@@ -65,7 +94,7 @@ class Compiler:
     def mapper(self, f: Callable[..., Any], *columns: Any) -> Callable[[], Floats]:
         """A function that gives `f` on each row of the columns, from the leaves as they are."""
         examples = [column[0] for column in columns]
-        fast = self.attempt(ad.compile, lambda *row: as_list(f(*row)), *examples)
+        fast = self.attempt(ad.compile, lambda *row: as_list(f(*row)), examples)
 
         def on_every_row() -> Floats:
             return (
@@ -163,7 +192,7 @@ class Trainer:
             )
 
         mean = self.compiler.attempt(
-            ad.compile_mean, loss, task.optimizer.params, task.X[rows], task.y[rows]
+            ad.compile_mean, loss, (task.X[rows], task.y[rows]), task.optimizer.params
         )
         if mean is None:
             return None

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +14,8 @@ from nn import checks, plots
 from nn.arrays import Floats, as_vector, data_of, grad_of
 from nn.compiled import Compile, Compiler
 from nn.containers import Sequential
-from nn.module import Module, leaves_in, state_of
+from nn.hidden_state import undisturbed
+from nn.module import Module
 from nn.perceptron import MLP, Layer
 from nn.recorded import Loss, check_fit, mean_loss
 
@@ -68,7 +67,7 @@ def backprop(model: Module, x: Any, y: Any, loss: Loss) -> list[LayerRecord]:
         z = [neuron.preactivation(h) for neuron in layer.neurons]
         h = [neuron.activate(z_i) for neuron, z_i in zip(layer.neurons, z, strict=True)]
         passes.append((layer, z, h))
-    with _undisturbed(model):
+    with undisturbed(model):
         loss(h[0] if len(h) == 1 else h, y).backward()
         return [
             LayerRecord(data_of(z), data_of(h), grad_of(z), layer.weight_grad, layer.bias_grad)
@@ -125,7 +124,7 @@ def gradient_flow(
     leaves = list(dict.fromkeys(w for part in weights for w in part))
     # Examples that affect each other make one graph, and compiling that would gain nothing.
     compiler = Compiler(not model._mixes_examples() and compile, model, loss)
-    mean = compiler.attempt(ad.compile_mean, lambda x, y: loss(model(x), y), leaves, X[0], y[0])
+    mean = compiler.attempt(ad.compile_mean, lambda x, y: loss(model(x), y), (X[0], y[0]), leaves)
     if mean is not None:
         gradient = mean.value_and_grad(X, y)[1]
         activity = compiler.mapper(lambda x, y: _activity(layers, loss(model(x), y)), X, y)().mean(
@@ -133,7 +132,7 @@ def gradient_flow(
         )
     else:
         activity = 0.0
-        with _undisturbed(model):
+        with undisturbed(model):
             for start in range(0, len(X), ROWS_AT_ONCE):
                 rows = slice(start, start + ROWS_AT_ONCE)
                 share = len(X[rows]) / len(X)
@@ -164,15 +163,3 @@ def _activity(layers: list[Layer], loss: Value) -> list[Any]:
         zs, limit = uses.get(id(neuron.b), []), SATURATION.get(neuron.activation)
         shares.append(ad.mean([z > 0 if limit is None else abs(z) > limit for z in zs] or [0]))
     return shares
-
-
-@contextlib.contextmanager
-def _undisturbed(model: Module) -> Iterator[None]:
-    """Start from zero gradients, and afterwards put back the gradients and running statistics."""
-    before = [(leaf, leaf.data, leaf.grad) for leaf in leaves_in(state_of(model).values())]
-    model.zero_grad()
-    try:
-        yield
-    finally:
-        for leaf, data, grad in before:
-            leaf.data, leaf.grad = data, grad

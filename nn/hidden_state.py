@@ -1,14 +1,15 @@
-"""Noticing a model that changes something as it runs, which compiling would freeze."""
+"""What a model changes as it runs: noticing it, as compiling would freeze it, and undoing it."""
 
+import contextlib
 import inspect
 import pickle
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from nn.module import Module
+from nn.module import Module, leaves_in, state_of
 
 GENERATORS = random.Random, np.random.Generator, np.random.RandomState
 
@@ -32,3 +33,17 @@ def hidden_state(model: Any, loss: Any) -> bytes:
 def _used_by(function: Any) -> Iterable[Any]:
     closure = inspect.getclosurevars(function).nonlocals
     return *closure.values(), *(function.__defaults__ or ()), *function.__globals__.values()
+
+
+@contextlib.contextmanager
+def undisturbed(model: Any) -> Iterator[None]:
+    """Start from zero gradients, and afterwards put back the gradients and running statistics."""
+    leaves = leaves_in(state_of(model).values()) if isinstance(model, Module) else []
+    before = [(leaf, leaf.data, leaf.grad) for leaf in leaves]
+    for leaf in leaves:
+        leaf.grad = 0.0
+    try:
+        yield
+    finally:
+        for leaf, data, grad in before:
+            leaf.data, leaf.grad = data, grad

@@ -164,9 +164,7 @@ class _Writer:
                 return self._define(f"{name}_T", f"{name}.T")
         name, block = self.plan.block_at(view.offset)
         if view.span.stop > block.stop:
-            is_ones = block.stop in self.plan.contents and view.span.stop - block.stop <= len(
-                self.plan.contents[block.stop]
-            )
+            is_ones = view.span.stop - block.stop <= len(self.plan.contents.get(block.stop, ()))
             name += "_and_1" if is_ones else "_onward"  # The biases are the weights of the ones.
         elif view.span != block:
             name += "_part"

@@ -43,14 +43,8 @@ class Runner:
         self.first_results: Floats = self._buffers.results[0]
         self._slots = []
         for place, structure in zip(self._places, recorded.argument_structures, strict=True):
-            slot = self._buffers.feed[0, place]
-            self._slots.append(
-                (
-                    slot if structure.shape is None else slot.reshape(structure.shape),
-                    structure.shape,
-                    structure,
-                )
-            )
+            slot, shape = self._buffers.feed[0, place], structure.shape
+            self._slots.append((slot if shape is None else slot.reshape(shape), shape, structure))
 
     def would_gain(self, passes: int) -> bool:
         """Whether it runs on NumPy, and native code would pay for so many passes."""
@@ -83,15 +77,13 @@ class Runner:
         for start in range(0, count, at_once):
             size = min(at_once, count - start)
             passes = math.ceil(size / self._batch)
-            rows = np.arange(start, start + passes * self._batch).clip(
-                max=count - 1
-            )  # Pads the last.
+            # The last pass is padded with repeats of the last row.
+            rows = np.arange(start, start + passes * self._batch).clip(max=count - 1)
             batches.fill(self._buffers.feed, self._places, matrices, rows.reshape(passes, -1))
             if self.run(passes):
                 columns = self._buffers.results[:passes].reshape(passes, -1, self._batch)
-                results[start : start + size] = columns.transpose(0, 2, 1).reshape(len(rows), -1)[
-                    :size
-                ]
+                by_row = columns.transpose(0, 2, 1).reshape(len(rows), -1)
+                results[start : start + size] = by_row[:size]
             else:
                 failed += range(start, start + size)
         return failed

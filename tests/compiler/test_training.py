@@ -119,6 +119,7 @@ def noisy(z, y):
     [
         (branching, f"line {branching.__code__.co_firstlineno + 1} "),
         (noisy, "random numbers"),
+        (lambda z, y: (z - y + isinstance(y, int)) ** 2, "plain numbers"),
         (lambda z, y, rng=COIN: (z - y + (rng.random() < 1e-9)) ** 2, "random numbers"),
         (lambda z, y: {1: 3.0}.get(y, 1.0) * (z - y) ** 2, "in a dict"),
         (lambda z, y: np.array([1.0, 3.0])[y] * (z - y) ** 2, "ad.pick"),
