@@ -93,6 +93,11 @@ class Compiled:
     def map(self, *args: Any) -> Any:
         """The function on each row of a batch. The arguments and the result get a leading axis."""
         tracing.forbid("calls map", "call the compiled function on each row")
+        if self._leaves and tracing.inside_a_transform.get():
+            raise TypeError(
+                "map gives floats, so a derivative in the Values that the function closes over "
+                "would be lost: call the compiled function on each row"
+            )
         structures = self._trace.argument_structures
         matrices = batches.as_matrices(structures, args)
         count = len(matrices[0])
@@ -136,7 +141,7 @@ class Compiled:
                 runner = Runner(self._program(with_gradient, 1), 1, self._backend, self._trace)
                 self._built[with_gradient] = runner
             if self._leaves:
-                if tracing.active():
+                if tracing.inside_a_transform.get():  # It may be differentiating in those leaves.
                     return None
                 runner.read(self._leaves)
             if runner.load(args) and runner.run(1):
@@ -177,7 +182,9 @@ class Compiled:
         return self._trace.output_structure.shape == () and bool(self._trace.arguments)
 
     def _is_being_recorded(self, args: Sequence[Any]) -> bool:
-        return tracing.active() or any(isinstance(x, Number) for x in flatten(args)[0])
+        return tracing.inside_a_transform.get() or any(
+            isinstance(x, Number) for x in flatten(args)[0]
+        )
 
     def _through_the_engine(self) -> Callable[..., Any]:
         """The function on a recorded graph, which gives the right answer or the right error.

@@ -302,3 +302,10 @@ def test_means_of_random_dots_among_shared_and_batched_nodes(seed):
     backend = "native" if seed % 6 == 0 else "numpy"
     gradient = ad.compile_mean(f, w, X[0], backend=backend).value_and_grad(X)[1]
     assert gradient == pytest.approx([leaf.grad for leaf in w], abs=1e-12)
+
+
+def test_a_transform_reaches_the_values_that_a_compiled_function_closes_over(compile):
+    assert ad.grad(lambda w: compile(lambda x: w * x, 1.0)(2.0))(3.0) == 2
+    assert ad.grad(lambda w: compile(lambda x: w * w * x, 1.0).value_and_grad(2.0)[1])(3.0) == 6
+    with pytest.raises(TypeError, match="each row"):
+        ad.grad(lambda w: compile(lambda x: w * x, 1.0).map([2.0])[0])(3.0)
