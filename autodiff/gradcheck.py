@@ -222,9 +222,10 @@ def _wrong_rules(nodes: Sequence[Value], strict: bool) -> list[str]:
     """Check each partial that a user's primitive recorded against that operation's value."""
     sentences: dict[Operation, str] = {}
     for node in nodes:
-        op, floats = node.op, [number_in(x) for x in node.operands]
+        op = node.op
         if op is None or op in sentences or catalogue.has(op):
             continue
+        floats = [number_in(x) for x in node.operands]
         for position, partial in zip(op.flows_to(node.operands, Value), node.partials, strict=True):
             alone = functools.partial(_with_one_changed, op, floats, position)
             slopes = _Slopes(alone, 0, floats[position], least_size=0.0 if strict else 1.0)

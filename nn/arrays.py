@@ -1,5 +1,6 @@
 """Going between NumPy arrays and nested lists of Values."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,12 @@ def data_of(numbers: Any) -> Floats:
     array = np.asarray(numbers, object)
     floats = [x.data if isinstance(x, Value) else x for x in array.flat]
     return np.array(floats, float).reshape(array.shape)
+
+
+def set_data(leaves: Iterable[Value], numbers: Any) -> None:
+    """Give the leaves the numbers of an array, in order."""
+    for leaf, number in zip(leaves, numbers.ravel().tolist(), strict=True):
+        leaf.data = number
 
 
 def grad_of(leaves: Any) -> Floats:

@@ -50,19 +50,21 @@ class Compiler:
             results.append(f(*args))
             return results[-1]
 
+        reason: object
         try:
             before = hidden_state(self.model, self.loss)
             fast = compile(watched, *leaves, *examples, backend=self.backend)
             if hidden_state(self.model, self.loss) != before or not fast.is_repeatable():
-                self.give_up("it draws random numbers, or otherwise differs from call to call")
+                reason = "it draws random numbers, or otherwise differs from call to call"
             elif not self._same_on_plain_numbers(f, examples, results[0]):
-                self.give_up("it treats Values and plain numbers differently, as isinstance can")
+                reason = "it treats Values and plain numbers differently, as isinstance can"
             else:
                 return fast
         except ImportError:
             raise
         except Exception as error:  # Code for floats can fail on Values in any way at all.
-            self.give_up(error)
+            reason = error
+        self.give_up(reason)
         return None
 
     def _same_on_plain_numbers(

@@ -27,7 +27,8 @@ def draw(model: Module, by: Literal["weight", "gradient"] = "weight") -> Picture
 
     if by not in ("weight", "gradient"):
         raise ValueError(f"by is 'weight' or 'gradient', not {by!r}")
-    layers = _dense_layers(_steps(model))
+    steps = _steps(model)
+    layers = _dense_layers(steps)
     numbers = [_numbers(neurons, "data" if by == "weight" else "grad") for neurons in layers]
     largest = max(abs(matrix[:, :-1]).max() for matrix in numbers)
     if by == "gradient" and not any(parameter.grad for parameter in model.parameters()):
@@ -93,7 +94,7 @@ def draw(model: Module, by: Literal["weight", "gradient"] = "weight") -> Picture
                 place(f"w{column}_{i}_{j}", f"{matrix[i, j]:.3g}", x, y)
 
     key = f"{by}s: blue is positive, orange negative; width shows size, up to {largest:.3g}"
-    place("key", key + _left_out(_steps(model)), len(layers) * across / 2, bottom - 0.4)
+    place("key", key + _left_out(steps), len(layers) * across / 2, bottom - 0.4)
     return Picture(graph.source)
 
 

@@ -1,7 +1,7 @@
 """Ways to turn gradients into new parameters.
 
 Each optimiser's `rule` is plain arithmetic on one parameter. `step` runs it on arrays that hold
-all the parameters, and compiled training records it on Values, so it is written only once.
+all the parameters, and compiled training records it on symbols, so it is written only once.
 """
 
 import math
@@ -13,6 +13,7 @@ import numpy as np
 import autodiff as ad
 from autodiff import Value
 from nn import checks
+from nn.arrays import set_data
 
 
 class Optimizer:
@@ -79,8 +80,7 @@ class Optimizer:
 
     def set(self, weights: Any, state: Any, steps: int) -> None:
         """Take on the parameters and the state that some steps have led to."""
-        for parameter, weight in zip(self.params, weights.tolist(), strict=True):
-            parameter.data = weight
+        set_data(self.params, weights)
         self.state, self.steps = np.array(state, float).reshape(self.state.shape), steps
 
     def zero_grad(self) -> None:

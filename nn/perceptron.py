@@ -11,7 +11,7 @@ import numpy as np
 import autodiff as ad
 from autodiff import Value
 from nn import checks
-from nn.arrays import Floats, as_list, as_vector, data_of, grad_of, is_nested
+from nn.arrays import Floats, as_list, as_vector, data_of, grad_of, is_nested, set_data
 from nn.initialisation import (
     Activation,
     Init,
@@ -124,14 +124,11 @@ class Layer(Module):
         return grad_of(self._state()["bias"])
 
     def _set(self, name: str, numbers: Any) -> None:
-        leaves, array = (
-            self._state()[name],
-            checks.finite_array(f"the {name}", np.atleast_1d(numbers)),
-        )
+        leaves = self._state()[name]
+        array = checks.finite_array(f"the {name}", np.atleast_1d(numbers))
         if array.shape != leaves.shape:
             raise ValueError(f"the {name} of {self} has shape {leaves.shape}, not {array.shape}")
-        for leaf, number in zip(leaves.flat, array.ravel().tolist(), strict=True):
-            leaf.data = number
+        set_data(leaves.flat, array)
 
     def _state(self) -> dict[str, Any]:
         others = {name: part for name, part in vars(self).items() if name != "neurons"}

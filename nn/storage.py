@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import autodiff as ad
-from nn.arrays import data_of
+from nn.arrays import data_of, set_data
 
 FORMAT_VERSION = 1
 
@@ -39,8 +39,7 @@ def load(path: str | os.PathLike[str], state: Mapping[str, Any]) -> None:
         if arrays[name].dtype.kind not in "iuf" or np.isnan(arrays[name]).any():
             raise ValueError(f"{path} is damaged: {name} holds something that is not a number")
     for name, leaves in state.items():
-        for leaf, number in zip(leaves.flat, arrays[name].ravel().tolist(), strict=True):
-            leaf.data = number
+        set_data(leaves.flat, arrays[name])
 
 
 def _read(path: str | os.PathLike[str]) -> dict[str, Any]:

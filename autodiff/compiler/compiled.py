@@ -117,17 +117,13 @@ class Compiled:
 
         The native back end runs the same steps; `llvm` shows how it spells them.
         """
-        return Runner(
-            self._program(self._has_gradient(), 1), 1, "numpy", self._trace
-        ).executable.source
+        return self._source_for("numpy")
 
     @property
     def llvm(self) -> str:
         """The same program as the native back end's LLVM IR."""
         backends.check("native")
-        return Runner(
-            self._program(self._has_gradient(), 1), 1, "native", self._trace
-        ).executable.source
+        return self._source_for("native")
 
     def is_repeatable(self) -> bool:
         """Whether the function, recorded again now, gives the program that was compiled."""
@@ -178,8 +174,9 @@ class Compiled:
     def _is_deep(self) -> bool:
         return len(self._trace.tape.ops) > DEEP and not Program(self._trace).wide
 
-    def _has_gradient(self) -> bool:
-        return self._trace.output_structure.shape == () and bool(self._trace.arguments)
+    def _source_for(self, backend: Backend) -> str:
+        has_gradient = self._trace.output_structure.shape == () and bool(self._trace.arguments)
+        return Runner(self._program(has_gradient, 1), 1, backend, self._trace).executable.source
 
     def _is_being_recorded(self, args: Sequence[Any]) -> bool:
         return tracing.inside_a_transform.get() or any(

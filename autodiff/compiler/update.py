@@ -60,8 +60,8 @@ def add_update(
     for position, node in enumerate(nodes):
         length, target = size if tape.batched[node] else 1, replaces.get(node)
         still_read = {x for later in nodes[position + 1 :] for x in tape.operands[later]}
-        in_place = target is not None and target not in still_read and target not in new
-        if in_place and target is not None and tape.batched[target] == tape.batched[node]:
+        is_free = target not in still_read and target not in new
+        if target is not None and is_free and tape.batched[target] == tape.batched[node]:
             views[node] = views[target]
         else:
             views[node] = View.dense(plan.allocate(length, f"u{position + 1}"), length)
