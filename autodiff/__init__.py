@@ -43,6 +43,7 @@ from autodiff.errors import DomainError, TraceError
 from autodiff.files import write_atomically
 from autodiff.functions import assign, dot, logsumexp, max, mean, pick, sum, where
 from autodiff.gradcheck import GradCheck, gradcheck
+from autodiff.identity import IdentityList
 from autodiff.operation import Operation
 from autodiff.pictures.draw import draw, preview_as_html, preview_as_svg
 from autodiff.pictures.picture import Picture
@@ -81,6 +82,7 @@ __all__ = [
     "DomainError",
     "Dual",
     "GradCheck",
+    "IdentityList",
     "OpCount",
     "Operation",
     "Picture",

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from autodiff import Value
+from autodiff import IdentityList, Value
 from nn import storage
 
 
@@ -35,7 +35,7 @@ class Module:
 
     def parameters(self) -> list[Value]:
         """The leaves in attributes, sub-modules, lists, dicts and arrays, each once, in order."""
-        return leaves_in(contents(self).values())
+        return IdentityList(leaves_in(contents(self).values()))
 
     def modules(self) -> list[Module]:
         """This module and every module inside it, each once, in order."""

@@ -141,3 +141,14 @@ def test_a_program_in_micrograds_style_separates_two_moons():
         for p in model.parameters():
             p.data -= (1.0 - 0.9 * k / 100) * p.grad
     assert np.array_equal(np.sign(nn.predict(model, X)[:, 0]), y)
+
+
+def test_parameters_are_found_by_identity_though_all_biases_are_equal():
+    model = nn.MLP(2, [3, 2], rng=0)
+    first, last = (layer.parameters() for layer in model.layers)
+    assert list(map(id, last)) == [id(p) for p in model.parameters() if p not in first]
+    bias = model.layers[1].neurons[1].b
+    for found in (model.parameters(), model.parameters().copy(), first + last, [*first] + last):
+        assert (found.index(bias), found.count(bias), bias in found[:-1]) == (16, 1, False)
+        found.remove(bias)
+        assert len(found) == 16 and bias not in found
