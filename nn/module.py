@@ -23,7 +23,12 @@ class Module:
     ...         return self.slope * x[0] + self.bias
     >>> [p.data for p in Line().parameters()]
     [2.0, 1.0]
+
+    Attributes:
+        training: Whether it is in training mode, which `train` and `eval` set.
     """
+
+    training = True
 
     def __call__(self, x: Any) -> Any:
         """The output for one example."""
@@ -40,6 +45,16 @@ class Module:
     def modules(self) -> list[Module]:
         """This module and every module inside it, each once, in order."""
         return [part for part in contents(self).values() if isinstance(part, Module)]
+
+    def train(self, mode: bool = True) -> Self:
+        """Put this module and every module inside it in training mode."""
+        for module in self.modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        """Put this module and every module inside it in evaluation mode."""
+        return self.train(False)
 
     def zero_grad(self) -> None:
         """Clear every parameter's `.grad`."""

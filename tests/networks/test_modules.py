@@ -152,3 +152,10 @@ def test_parameters_are_found_by_identity_though_all_biases_are_equal():
         assert (found.index(bias), found.count(bias), bias in found[:-1]) == (16, 1, False)
         found.remove(bias)
         assert len(found) == 16 and bias not in found
+
+
+def test_train_and_eval_set_every_module_inside():
+    model = nn.Sequential(nn.Residual(nn.MLP(2, [2])))
+    assert all(module.training for module in model.modules())
+    assert not any(module.training for module in model.eval().modules())
+    assert all(module.training for module in model.train().modules())
