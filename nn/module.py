@@ -26,9 +26,11 @@ class Module:
 
     Attributes:
         training: Whether it is in training mode, which `train` and `eval` set.
+        columns: The names of its inputs, if `fit` was given a data frame; otherwise None.
     """
 
     training = True
+    columns: tuple[str, ...] | None = None
 
     def __call__(self, x: Any) -> Any:
         """The output for one example."""
