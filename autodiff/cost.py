@@ -24,10 +24,10 @@ PHASES = ("value", "partials", "reverse sweep", "forward sweep")
 class Ticker(Scalar):
     """A number that adds one to a tally for every operation that it takes part in."""
 
-    __slots__ = ("_data", "tally")
+    __slots__ = ("primal", "tally")
 
     def __init__(self, data: float, tally: Counter[str]) -> None:
-        self._data = data
+        self.primal = data
         self.tally = tally
 
     def _apply(self, op: Operation, operands: Sequence[Any]) -> Ticker:
@@ -140,12 +140,12 @@ def _count(nodes: list[Value], inputs: list[Value], root: Value) -> OpCount:
         nonlocal c
         assert node.op is not None
         tally = phases["partials"]
-        operands = [Ticker(x._data, tally) if isinstance(x, Value) else x for x in node.operands]
+        operands = [Ticker(x.primal, tally) if isinstance(x, Value) else x for x in node.operands]
         # The partials of a many-operand node come from one rule, and share its cost evenly.
         partials = []
         for group in [positions] if isinstance(node.op, Variadic) else [[i] for i in positions]:
             before = tally.total()
-            partials += node.op.partials(operands, Ticker(node._data, tally), group)
+            partials += node.op.partials(operands, Ticker(node.primal, tally), group)
             c = max(c, math.ceil((tally.total() - before) / len(group)))
         return list(map(number_in, partials))
 

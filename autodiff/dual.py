@@ -23,21 +23,21 @@ class Dual(Scalar):
     Dual(10.0, 6.0)
     """
 
-    __slots__ = ("_data", "tangent")
+    __slots__ = ("primal", "tangent")
 
     def __init__(self, data: SupportsFloat, tangent: SupportsFloat = 0.0) -> None:
-        self._data = data if type(data) is float else as_float(data)
+        self.primal = data if type(data) is float else as_float(data)
         self.tangent = tangent if type(tangent) is float else as_float(tangent)
-        if math.isnan(self._data) or not math.isfinite(self.tangent):
+        if math.isnan(self.primal) or not math.isfinite(self.tangent):
             raise ValueError(f"a Dual needs a number and a finite tangent, not {self!r}")
 
     @property
     def data(self) -> float:
         """The number."""
-        return self._data
+        return self.primal
 
     def _apply(self, op: Operation, operands: Sequence[Any]) -> Dual:
-        floats = [x._data if isinstance(x, Dual) else as_float(x) for x in operands]
+        floats = [x.primal if isinstance(x, Dual) else as_float(x) for x in operands]
         out = op.evaluate(floats, operands)
         # With no later sweep to report an overflow, report it now. A mask's -inf may pass.
         if not math.isfinite(out) and (math.isnan(out) or all(map(math.isfinite, floats))):
@@ -53,10 +53,10 @@ class Dual(Scalar):
         """A shortcut for `_apply`, which takes over when anything is unusual."""
         rules: Any = op.rules
         try:
-            a = x._data if type(x) is Dual else as_float(x)
-            b = y._data if type(y) is Dual else as_float(y)
+            a = x.primal if type(x) is Dual else as_float(x)
+            b = y.primal if type(y) is Dual else as_float(y)
             result = object.__new__(Dual)
-            result._data = out = op.compute(a, b)
+            result.primal = out = op.compute(a, b)
             result.tangent = rules[0](a, b, out) * x.tangent if type(x) is Dual else 0.0
             result.tangent += rules[1](a, b, out) * y.tangent if type(y) is Dual else 0.0
             if math.isfinite(out + result.tangent):
@@ -66,4 +66,9 @@ class Dual(Scalar):
         return super()._binary(op, x, y)
 
     def __repr__(self) -> str:
-        return f"Dual({self._data}, {self.tangent})"
+        return f"Dual({self.primal}, {self.tangent})"
+
+    def __setstate__(self, state: tuple[Any, dict[str, Any]]) -> None:
+        attributes, slots = state
+        for name, content in {**(attributes or {}), **slots}.items():
+            setattr(self, "primal" if name == "_data" else name, content)  # As 0.1.0 saved it.

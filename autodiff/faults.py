@@ -25,7 +25,7 @@ def is_finite(x: Any) -> bool:
 def describe(node: Value) -> str:
     """A node as an error message calls it: `y = log(x=0.0)`."""
     if node.op is None:
-        return f"the leaf {node.label or node._data}"
+        return f"the leaf {node.label or node.primal}"
     call = node.op.describe([number_in(x) for x in node.operands], node.operands)
     return f"{node.label} = {call}" if node.label else call
 
@@ -36,7 +36,9 @@ def check_result(result: Value) -> None:
     while not is_finite(node):
         causes = [x for x in node.operands if type(x) is not float and not is_finite(x)]
         if not causes:
-            raise DomainError(f"the result is {result._data}, as {describe(node)} is {node._data}")
+            raise DomainError(
+                f"the result is {result.primal}, as {describe(node)} is {node.primal}"
+            )
         node = min(causes, key=by_index)
 
 

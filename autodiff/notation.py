@@ -64,7 +64,7 @@ def expression(node: Value, name: Callable[[Value], str]) -> str:
 
     def term(x: Any) -> str:
         if isinstance(x, Value):
-            return name(x) if x in parents else number(x._data)
+            return name(x) if x in parents else number(x.primal)
         return f"({number(x)})" if x < 0 and infix else number(x)
 
     kind, symbol = printable(node.op.name), node.op.symbol

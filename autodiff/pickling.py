@@ -20,7 +20,7 @@ from autodiff.operation import Operation
 if TYPE_CHECKING:
     from autodiff.value import Value
 
-_FIELDS = ("_data", "grad", "tangent", "label", "op", "_x", "_y", "_dx", "_dy")
+_FIELDS = ("primal", "grad", "tangent", "label", "op", "_x", "_y", "_dx", "_dy")
 _thread = threading.local()
 
 

@@ -42,7 +42,7 @@ class Recording:
 
     def value(self) -> Any:
         """What `f` returned."""
-        results = self.results if self.nested else [node._data for node in self.results]
+        results = self.results if self.nested else [node.primal for node in self.results]
         return self.output_structure.rebuild(results)
 
     def pull_back(self, cotangents: Iterable[tuple[Value, Any]]) -> list[Any]:
@@ -111,7 +111,7 @@ def rederive(
 
     `partials_of(node, positions)` gives the partials in those operands, as any kind of number.
     """
-    twins = {node: make_node(node._data, None) for node in inputs}
+    twins = {node: make_node(node.primal, None) for node in inputs}
     for node in nodes:
         if node.op is not None and node not in twins:
             operands = node.operands
@@ -119,7 +119,7 @@ def rederive(
             if positions:
                 parents = [twins[operands[i]] for i in positions]
                 fan = Fan(operands, parents, partials_of(node, positions))
-                twins[node] = make_node(node._data, node.op, fan)
+                twins[node] = make_node(node.primal, node.op, fan)
                 twins[node].label = node.label
     return twins
 

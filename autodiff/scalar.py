@@ -32,7 +32,7 @@ class Scalar(Number):
     """A number with all of the catalogue's operations. A subclass supplies `_apply`."""
 
     __slots__ = ()
-    _data: float
+    primal: float
 
     def _binary(self, op: Operation, x: Any, y: Any) -> Self:
         if _is_number(x) and _is_number(y):
@@ -96,10 +96,10 @@ class Scalar(Number):
     __hash__ = object.__hash__
 
     def __bool__(self) -> bool:
-        return self._data != 0
+        return self.primal != 0
 
     def __format__(self, spec: str) -> str:
-        return format(self._data, spec) if spec else repr(self)
+        return format(self.primal, spec) if spec else repr(self)
 
     def __float__(self) -> NoReturn:
         way_out = "use ad.exp(v), ad.sin(v), … in place of the functions of math"
@@ -159,4 +159,4 @@ class Scalar(Number):
 
 def number_in(x: Any) -> Any:
     """The plain number inside a number of any kind."""
-    return x._data if isinstance(x, Scalar) else x
+    return x.primal if isinstance(x, Scalar) else x

@@ -35,7 +35,7 @@ class Value(Scalar):
     # Most nodes have one or two operands. They sit in _x and _y, and their partials in _dx and
     # _dy (None for a constant), which is far faster than a tuple per node. Any other
     # node keeps a Fan in _x.
-    __slots__ = ("_data", "grad", "tangent", "label", "op", "_index", "_x", "_y", "_dx", "_dy")
+    __slots__ = ("primal", "grad", "tangent", "label", "op", "_index", "_x", "_y", "_dx", "_dy")
     grad: float
     tangent: float | None
     label: str
@@ -49,7 +49,7 @@ class Value(Scalar):
     def __init__(self, data: SupportsFloat, label: str = "") -> None:
         if not isinstance(label, str):
             raise TypeError(f"a label is text, not {type(label).__name__}: Value(1.0, label='x')")
-        self._data = _checked(data)
+        self.primal = _checked(data)
         self.grad, self.label, self._index = 0.0, label, next_index()
         self.op = self.tangent = self._x = self._y = self._dx = self._dy = None
 
@@ -58,7 +58,7 @@ class Value(Scalar):
     def _apply(self, op: Operation, operands: Sequence[Any]) -> Value:
         if not _USUAL_TYPES.issuperset(map(type, operands)):
             operands = [x if isinstance(x, Value) else as_float(x) for x in operands]
-        floats = [x if type(x) is float else x._data for x in operands]
+        floats = [x if type(x) is float else x.primal for x in operands]
         try:
             out = op.evaluate(floats, operands)
         except DomainError:
@@ -72,8 +72,8 @@ class Value(Scalar):
 
     def _unary(self, op: Operation) -> Value:
         try:
-            out = op.compute(self._data)
-            return make_node(out, op, self, op.rules[0](self._data, out))  # type: ignore[misc]
+            out = op.compute(self.primal)
+            return make_node(out, op, self, op.rules[0](self.primal, out))  # type: ignore[misc]
         except (TypeError, *UNDEFINED):
             return self._apply(op, (self,))
 
@@ -81,14 +81,14 @@ class Value(Scalar):
         rules: Any = op.rules
         try:
             if not isinstance(x, Value):
-                a, b = x if type(x) is float else as_float(x), y._data
+                a, b = x if type(x) is float else as_float(x), y.primal
                 out = op.compute(a, b)
                 return make_node(out, op, a, None, y, rules[1](a, b, out))
             if not isinstance(y, Value):
-                a, b = x._data, y if type(y) is float else as_float(y)
+                a, b = x.primal, y if type(y) is float else as_float(y)
                 out = op.compute(a, b)
                 return make_node(out, op, x, rules[0](a, b, out), b)
-            a, b = x._data, y._data
+            a, b = x.primal, y.primal
             out = op.compute(a, b)
             return make_node(out, op, x, rules[0](a, b, out), y, rules[1](a, b, out))
         except (TypeError, *UNDEFINED):
@@ -100,14 +100,14 @@ class Value(Scalar):
     def data(self) -> float:
         """The number. Setting it does not change the nodes already made from it."""
         tracing.forbid("reads .data", "use ad.stop_gradient(v), and ad.max or ad.where to choose")
-        return self._data
+        return self.primal
 
     @data.setter
     def data(self, data: SupportsFloat) -> None:
         tracing.forbid("sets .data", "set it outside the function")
         if isinstance(data, Value):
             raise TypeError(".data takes a plain number, not a Value: write p.data -= lr * p.grad")
-        self._data = _checked(data)
+        self.primal = _checked(data)
 
     @property
     def operands(self) -> tuple[Any, ...]:
@@ -153,7 +153,7 @@ class Value(Scalar):
         tangents = sweeps.checked_tangents(self.nodes(), direction)
         for node, tangent in tangents.items():
             node.tangent = tangent
-        return Dual(self._data, tangents[self])
+        return Dual(self.primal, tangents[self])
 
     def zero_grad(self) -> None:
         """Clear `.grad` on every node that this one depends on, and on itself."""
@@ -181,7 +181,7 @@ class Value(Scalar):
 
     def __bool__(self) -> bool:
         tracing.forbid("branches on a Value", "use ad.where(test, a, b), ad.max or ad.maximum")
-        return self._data != 0
+        return self.primal != 0
 
     def __index__(self) -> NoReturn:
         tracing.forbid("uses a Value as an integer", "use ad.pick(xs, index)")
@@ -190,7 +190,7 @@ class Value(Scalar):
     def __repr__(self) -> str:
         label = f", label={self.label!r}" if self.label else ""
         op = f", op={self.op.name!r}" if self.op else ""
-        return f"Value(data={self._data}, grad={self.grad}{label}{op})"
+        return f"Value(data={self.primal}, grad={self.grad}{label}{op})"
 
     __reduce__ = pickling.reduce_node
 
@@ -200,7 +200,7 @@ def make_node(
 ) -> Value:
     """A node from its parts, unchecked. `x` is the first operand, or a Fan of them all."""
     node = _allocate(Value)
-    node._data = data
+    node.primal = data
     node.grad = 0.0
     node.tangent = None
     node.label = ""

@@ -108,7 +108,7 @@ class Descent:
         others = memory[self._size : self._size + len(self._others)]
         new_values = others[: len(self._assigned)]
         with self._lock:
-            others[:] = [leaf._data for leaf in self._others]
+            others[:] = [leaf.primal for leaf in self._others]
             memory[self._counters] = 0
             memory[self._counters.start] = taken
             for working, numbers in zip(working_state, state, strict=True):

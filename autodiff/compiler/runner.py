@@ -52,7 +52,7 @@ class Runner:
 
     def read(self, leaves: list[Value]) -> None:
         """Copy the closed-over leaves' numbers into memory."""
-        self._buffers.memory[: len(leaves)] = [leaf._data for leaf in leaves]
+        self._buffers.memory[: len(leaves)] = [leaf.primal for leaf in leaves]
 
     def load(self, args: Sequence[Any]) -> bool:
         """Copy one call's arguments into the feed. False if they are not all plain numbers."""

@@ -150,7 +150,7 @@ class Symbol(Scalar):
     """A number that is only a node's name. Arithmetic on it writes on the tape."""
 
     __slots__ = ("tape", "node")
-    _data = math.nan
+    primal = math.nan
 
     def __init__(self, tape: Tape, node: int) -> None:
         self.tape = tape

@@ -108,7 +108,7 @@ class Canvas:
             terms = re.split(r" (?=\+ )", self.view.expression(node))
             joiner = "<br/>" if sum(map(len, terms)) > LONGEST_LINE else " "
             heading += " = " + joiner.join(text(term, 100) for term in terms)
-        rows = [("value", number(node._data))]
+        rows = [("value", number(node.primal))]
         rows += [(kind, number(numbers[node])) for kind, numbers in self.derivatives.items()]
         fill = self.scale.fill(self.colouring[node]) if self.kind else PAPER
         self._add_box(key, heading, rows, fillcolor=fill)

@@ -71,7 +71,7 @@ def preview_as_html(value: Value) -> str | None:
     if value.op is not None:
         origin = f"made by {html.escape(printable(value.op.name))}; ad.draw shows its graph"
     return (
-        f'<span class="tex2jax_ignore mathjax_ignore"><b>{name}</b> = {value._data:.6g}, '
+        f'<span class="tex2jax_ignore mathjax_ignore"><b>{name}</b> = {value.primal:.6g}, '
         f"grad {number(value.grad)} <small>({origin})</small></span>"
     )
 
