@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from autodiff.notation import number, printable
 from autodiff.pictures.canvas import Canvas
 from autodiff.pictures.fold import fold
-from autodiff.pictures.picture import Picture
+from autodiff.pictures.picture import Picture, can_render
 from autodiff.pictures.view import View
 from autodiff.value import Value
 
@@ -58,7 +58,7 @@ def draw(root: Value, *, focus: Value | str | None = None, max_nodes: int = MOST
 
 
 def preview_as_svg(value: Value) -> str | None:
-    """For a notebook cell that ends in a Value: its graph, if that is small."""
+    """For a notebook cell that ends in a Value: its graph, if small and Graphviz is here."""
     return draw(value).svg if _suits_a_preview(value) else None
 
 
@@ -78,9 +78,8 @@ def preview_as_html(value: Value) -> str | None:
 
 def _suits_a_preview(value: Value) -> bool:
     near = list(itertools.islice(_nearest_first(value, NODES_IN_A_PREVIEW), NODES_IN_A_PREVIEW + 1))
-    return 1 < len(near) <= NODES_IN_A_PREVIEW and all(
-        len(node.operands) <= NODES_IN_A_PREVIEW for node in near
-    )
+    narrow = all(len(node.operands) <= NODES_IN_A_PREVIEW for node in near)
+    return 1 < len(near) <= NODES_IN_A_PREVIEW and narrow and can_render()
 
 
 def _nearest_first(centre: Value, breadth: int) -> Iterator[Value]:

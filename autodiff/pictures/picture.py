@@ -6,6 +6,7 @@ import functools
 import html
 import os
 import re
+import shutil
 import sys
 import threading
 from collections.abc import Iterator
@@ -68,14 +69,30 @@ class Picture:
     def text(words: object, longest: int = LONGEST_NAME) -> str:
         """Anybody's text, made safe to put inside an HTML-like label of DOT."""
         # Graphviz would expand \N and its like, and it drops a "]" unless that is an entity.
-        escaped = html.escape(printable(words, longest), quote=False).replace("\\", "\\\\")
+        # Quotes are escaped because pygraphviz obeys charset="…" wherever that stands.
+        escaped = html.escape(printable(words, longest)).replace("\\", "\\\\")
         return escaped.replace("]", "&#93;") or " "
+
+
+def can_render() -> bool:
+    """Whether this machine has Graphviz, inside pygraphviz or as a program."""
+    try:
+        import pygraphviz  # noqa: F401
+    except ImportError:
+        return shutil.which("dot") is not None
+    return True
 
 
 def _render(dot: str, format: str) -> bytes:
     try:
         import pygraphviz
-    except ImportError:
+    except ImportError as error:
+        if shutil.which("dot") is None:
+            raise OSError(
+                f"drawing needs Graphviz, and pygraphviz did not load ({error}). Install what is "
+                "missing, or install Graphviz so that `dot` is on the PATH. "
+                "The picture's .dot text needs neither"
+            ) from error
         return _render_with_system_graphviz(dot, format)
     with _one_at_a_time, _silenced_stderr():
         return bytes(pygraphviz.AGraph(string=dot).draw(format=format, prog="dot"))
@@ -84,19 +101,15 @@ def _render(dot: str, format: str) -> bytes:
 def _render_with_system_graphviz(dot: str, format: str) -> bytes:
     import graphviz
 
-    try:
-        return bytes(graphviz.pipe("dot", format, dot.encode(), quiet=True))
-    except graphviz.ExecutableNotFound:
-        raise OSError(
-            "drawing needs Graphviz: run `pip install 'pygraphviz>=2.0'`, or install Graphviz so "
-            "that `dot` is on the PATH. The picture's .dot text needs neither"
-        ) from None
+    return bytes(graphviz.pipe("dot", format, dot.encode(), quiet=True))
 
 
 @contextlib.contextmanager
 def _silenced_stderr() -> Iterator[None]:
     """Graphviz's C code complains about font settings straight to file descriptor 2."""
-    sys.stderr.flush()
+    if sys.__stderr__ is None:  # Python started without that descriptor, as pythonw does.
+        yield
+        return
     original = os.dup(2)
     try:
         with open(os.devnull, "wb") as nowhere:

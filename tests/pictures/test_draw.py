@@ -22,6 +22,8 @@ LABELS = [
     "速度",
     "-->",
     "$x$",
+    'charset="x"',
+    'charset = "latin1" é',
 ]
 
 
@@ -121,6 +123,8 @@ def test_folding_keeps_every_node_in_a_few_boxes(seed):
     [("a.svg", b"<svg"), ("a.PNG", b"\x89PNG"), ("a.pdf", b"%PDF"), ("a.dot", b"digraph")],
 )
 def test_the_same_graph_saves_the_same_bytes(name, start, tmp_path):
+    if name == "a.pdf" and sys.platform != "linux":
+        pytest.skip("this platform's PDFs may record when they were made")
     contents = set()
     for pause in (0, name == "a.pdf"):  # A PDF could hold the time, to the second.
         time.sleep(pause)
@@ -144,6 +148,25 @@ def test_what_is_missing_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match="pip install matplotlib"):
         nn.History([1.0]).plot()
+
+
+@pytest.fixture
+def broken_pygraphviz(tmp_path, monkeypatch):
+    """As on a slim Linux: the wheel lacks a system library, and there is no `dot`."""
+    (tmp_path / "pygraphviz.py").write_text("raise ImportError('libX11.so.6: cannot open')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "pygraphviz", raising=False)
+    monkeypatch.setenv("PATH", "")
+
+
+def test_the_reason_that_pygraphviz_does_not_load_is_shown(broken_pygraphviz):
+    with pytest.raises(OSError, match=r"libX11\.so\.6"):
+        ad.draw(Value(1))._repr_svg_()
+
+
+def test_with_no_renderer_a_value_shows_its_text(broken_pygraphviz):
+    product = Value(2) * Value(3)
+    assert product._repr_svg_() is None and "= 6" in product._repr_html_()
 
 
 def test_a_network_is_drawn_by_weight_or_gradient_and_abridged():
