@@ -1,7 +1,6 @@
 """The `autodiff` command: an expression's table, its gradient by both modes, and the cost."""
 
 import argparse
-import io
 import json
 import re
 import sys
@@ -35,8 +34,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--html", metavar="FILE", help="write a player for the reverse sweep")
     parser.add_argument("--json", action="store_true", help="print one JSON object, and no tables")
     parser.add_argument("--help", action="store_true", help="show this text")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options, words = parser.parse_known_args(argv)
         if options.help or words == ["-h"]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from autodiff import faults
 from autodiff.graph import history, next_index
-from autodiff.notation import columns
+from autodiff.notation import columns, for_stdout
 from autodiff.operation import UNDEFINED, Operation, Variadic
 from autodiff.recording import leaves_for, rederive, results_of
 from autodiff.scalar import Scalar, number_in
@@ -96,7 +96,7 @@ class OpCount:
         kinds = sorted({kind for tally in self.phases.values() for kind in tally})
         rows = [[kind, *(tally[kind] for tally in self.phases.values())] for kind in kinds]
         totals = ["total", *(tally.total() for tally in self.phases.values())]
-        return "\n".join(
+        report = "\n".join(
             [
                 columns([["operation", *self.phases], *rows, totals]),
                 "",
@@ -108,6 +108,7 @@ class OpCount:
                 "Both bounds hold." if self.holds else "A bound is exceeded.",
             ]
         )
+        return for_stdout(report)
 
 
 def count_ops(f: Callable[..., Any] | Value, *args: Any) -> OpCount:

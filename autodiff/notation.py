@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ MOST_TERMS = 4
 
 # Control characters, and others that XML forbids or that would break a line.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+_PLAIN_SIGNS = {"∂": "d", "×": "*", "·": "*", "…": "...", "′": "'"}
 
 
 def number(x: float) -> str:
@@ -35,6 +37,15 @@ def printable(text: object, longest: int = LONGEST_NAME) -> str:
     """A user's text on one line, with control characters spelled out, and cut if very long."""
     line = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text)[: longest + 1])
     return line if len(line) <= longest else line[: longest - 1] + "…"
+
+
+def for_stdout(text: str) -> str:
+    """The text in letters that `print` can write. On Windows, a pipe has few of them."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    for sign, plain in _PLAIN_SIGNS.items():
+        if not sign.encode(encoding, "ignore"):
+            text = text.replace(sign, plain)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def namer(nodes: Sequence[Value]) -> Callable[[Value], str]:
@@ -97,7 +108,7 @@ def abridged(items: Sequence[Any], write: Callable[[Any], str], joiner: str) -> 
 
 def columns(rows: Iterable[Sequence[object]]) -> str:
     """Rows as aligned text, with a rule under the first."""
-    cells = [[str(cell) for cell in row] for row in rows]
+    cells = [[for_stdout(str(cell)) for cell in row] for row in rows]
     widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * size for size in widths])
     return "\n".join(

@@ -8,7 +8,7 @@ from typing import Any, SupportsFloat, overload
 
 from autodiff import sweeps
 from autodiff.files import write_atomically
-from autodiff.notation import number
+from autodiff.notation import for_stdout, number
 from autodiff.pictures import player
 from autodiff.pictures.view import View
 from autodiff.value import Value
@@ -32,7 +32,7 @@ class Step:
     lines: list[str]
 
     def __repr__(self) -> str:
-        return "\n    ".join(self.lines)
+        return for_stdout("\n    ".join(self.lines))
 
 
 class Steps(Sequence[Step]):

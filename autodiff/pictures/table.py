@@ -2,7 +2,7 @@
 
 import html
 
-from autodiff.notation import abridged, columns, number
+from autodiff.notation import abridged, columns, for_stdout, number
 from autodiff.pictures.view import View
 from autodiff.value import Value
 
@@ -22,7 +22,7 @@ class Table:
         self.note = note
 
     def __repr__(self) -> str:
-        return f"{columns(self.rows)}\n{self.note}".rstrip()
+        return f"{columns(self.rows)}\n{for_stdout(self.note)}".rstrip()
 
     def _repr_html_(self) -> str:
         def line(cells: list[str], tag: str) -> str:
