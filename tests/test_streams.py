@@ -4,6 +4,7 @@ import contextlib
 import io
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -67,17 +68,20 @@ def test_the_players_page_does_not_depend_on_the_terminal():
 
 
 def test_drawing_and_printing_need_no_streams(tmp_path):
-    # This is how pythonw starts a program.
     program = """
-import os, sys
-sys.stdout = sys.stderr = sys.__stdout__ = sys.__stderr__ = None
-os.close(1), os.close(2)
+import sys
+assert sys.stdout is None and sys.stderr is None
 import autodiff as ad
 root = ad.Value(1.0).exp()
 str(ad.table(root))
 ad.draw(root).save(sys.argv[1])
 """
-    subprocess.run([sys.executable, "-c", program, tmp_path / "graph.svg"], check=True)
+    if sys.platform == "win32":
+        python, flags = [Path(sys.executable).with_name("pythonw.exe")], subprocess.DETACHED_PROCESS
+    else:
+        python, flags = ["sh", "-c", 'exec "$@" >&- 2>&-', "sh", sys.executable], 0
+    command = [*python, "-c", program, tmp_path / "graph.svg"]
+    subprocess.run(command, check=True, creationflags=flags)
     assert "exp(v1)" in (tmp_path / "graph.svg").read_text(encoding="utf-8")
 
 
