@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from autodiff.graph import by_index
-from autodiff.notation import number
+from autodiff.notation import number, printable
 from autodiff.pictures import colours
 from autodiff.pictures.colours import FAINT_INK, INK, LINE, PAPER, Scale, tint
 from autodiff.pictures.fold import Part
@@ -125,8 +125,9 @@ class Canvas:
                 rows.append(("exactly 0", f"{numbers.count(0) / len(numbers):.0%}"))
             mixed = min(numbers) < 0 < max(numbers)
             fill = self.scale.fill(-size if min(numbers) < 0 else size, colours.PURPLE * mixed)
-        title = text(part.title, 80).replace(": ", ":</b><br/><b>")
-        self._add_box(part, f"<b>{title}</b>", rows, fillcolor=fill, shape="box3d", style="filled")
+        lines = printable(part.title, 80).replace(": ", ":\n").splitlines()
+        heading = "<br/>".join(f"<b>{text(line, 80)}</b>" for line in lines)
+        self._add_box(part, heading, rows, fillcolor=fill, shape="box3d", style="filled")
 
     def _add_box(self, key: object, heading: str, rows: list[tuple[str, str]], **look: str) -> None:
         self.ids[key] = f"n{len(self.ids)}"

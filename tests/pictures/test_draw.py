@@ -78,6 +78,13 @@ def test_a_label_stays_text(label, shown):
     assert next(ElementTree.fromstring(root.parents[0]._repr_html_()).iter("b")).text == shown
 
 
+@pytest.mark.parametrize("name", [*LABELS, "ends in: "], ids=ascii)
+def test_a_folded_box_keeps_its_operations_name(name):
+    operation = ad.primitive(name, abs, lambda x, out: 1.0)
+    root = ad.sum([operation(Value(1)) for _ in range(40)])
+    assert boxes(ad.draw(root))[1].startswith(f"{name.strip()} nodes 40")
+
+
 def chain(steps):
     value = Value(0.5, "x")
     for _ in range(steps):
