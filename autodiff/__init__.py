@@ -44,6 +44,7 @@ from autodiff.files import write_atomically
 from autodiff.functions import assign, dot, logsumexp, max, mean, pick, sum, where
 from autodiff.gradcheck import GradCheck, gradcheck
 from autodiff.identity import IdentityList
+from autodiff.lockstep import Batch, lockstep
 from autodiff.operation import Operation
 from autodiff.pictures.draw import draw, preview_as_html, preview_as_svg
 from autodiff.pictures.picture import Picture
@@ -76,6 +77,7 @@ Value._repr_svg_ = preview_as_svg  # type: ignore[attr-defined]
 Value._repr_html_ = preview_as_html  # type: ignore[attr-defined]
 
 __all__ = [
+    "Batch",
     "Compiled",
     "CompiledMean",
     "Descent",
@@ -113,6 +115,7 @@ __all__ = [
     "hypot",
     "jacobian",
     "jvp",
+    "lockstep",
     "log",
     "log1p",
     "log2",

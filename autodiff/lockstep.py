@@ -1,0 +1,182 @@
+"""`Batch`: one number for each row of a batch, so that code for one example runs on them all.
+
+The rows move in lockstep, an operation at a time. So code that was written for one example can ask
+for a mean over the batch, as batch normalisation does. Each row still gets its own ordinary graph.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn
+
+from autodiff import catalogue, functions
+from autodiff.dual import Dual
+from autodiff.operation import Operation, is_array
+from autodiff.scalar import Scalar, number_in
+from autodiff.structure import flatten
+from autodiff.value import Value
+
+_COMPARISONS = {
+    catalogue.less: operator.lt,
+    catalogue.less_equal: operator.le,
+    catalogue.equal: operator.eq,
+    catalogue.not_equal: operator.ne,
+}
+
+
+class Batch(Scalar):
+    """A number that holds one number per row. Operations and comparisons go row by row.
+
+    >>> x = Batch([1.0, 2.0, 6.0])
+    >>> x - x.mean()
+    Batch([-2.0, -1.0, 3.0])
+
+    Attributes:
+        rows: Each row's number.
+    """
+
+    __slots__ = ("rows",)
+
+    def __init__(self, rows: Iterable[Any]) -> None:
+        self.rows = tuple(rows)
+        if not self.rows:
+            raise ValueError("a Batch needs at least one row")
+        if Batch in map(type, self.rows):
+            raise TypeError("batches do not nest: a row of a Batch cannot be a Batch")
+        _take_precedence()
+
+    @property
+    def size(self) -> int:
+        """How many rows there are."""
+        return len(self.rows)
+
+    def mean(self) -> Any:
+        """The mean over the rows, as an ordinary number."""
+        return functions.mean(self.rows)
+
+    @property
+    def primal(self) -> Batch:  # type: ignore[override]
+        """The rows' plain numbers, through which no derivative flows."""
+        return Batch(map(number_in, self.rows))
+
+    def _apply(self, op: Operation, operands: Sequence[Any]) -> Batch:
+        return self._row_by_row(functools.partial(_apply_to_row, op), *operands)
+
+    def _compare(self, op: Operation, x: Any, y: Any) -> Any:
+        if is_array(x) or is_array(y):
+            return NotImplemented
+        return self._row_by_row(_COMPARISONS[op], x, y)
+
+    def _is_traced(self) -> bool:
+        return True  # The rows may choose differently, so `where` and `pick` must leave it to them.
+
+    def _row_by_row(self, f: Callable[..., Any], *operands: Any) -> Batch:
+        return Batch(map(f, *(_rows_of(x, self.size) for x in operands)))
+
+    def __and__(self, other: Any) -> Batch:
+        return self._row_by_row(operator.and_, self, other)
+
+    def __or__(self, other: Any) -> Batch:
+        return self._row_by_row(operator.or_, self, other)
+
+    def __invert__(self) -> Batch:
+        return Batch(not row if type(row) is bool else ~row for row in self.rows)
+
+    __rand__, __ror__ = __and__, __or__
+
+    def __bool__(self) -> NoReturn:
+        raise _refusal("branch on it", "ad.where(test, a, b), ad.max or ad.maximum")
+
+    def __index__(self) -> NoReturn:
+        raise _refusal("index by it", "ad.pick(xs, index)")
+
+    def __float__(self) -> NoReturn:
+        raise _refusal("turn it into a float", "ad.exp(x) and its like in place of math's")
+
+    @property
+    def data(self) -> NoReturn:
+        """Refused, as there is no one number."""
+        raise _refusal("read its .data", "ad.stop_gradient(x), and ad.max or ad.where to choose")
+
+    def __format__(self, spec: str) -> str:
+        return f"Batch([{', '.join(format(row, spec) for row in self.rows)}])"
+
+    def __repr__(self) -> str:
+        return f"Batch({list(self.rows)})"
+
+
+def lockstep(f: Callable[[Any], Any], rows: Iterable[Any]) -> list[Any]:
+    """`[f(row) for row in rows]`, from one call of `f` in which every number is a `Batch`.
+
+    The rows must have one shape. Whatever `f` draws at random, it draws once for them all.
+
+    >>> lockstep(lambda x: [x[0] - x[0].mean(), 2 * x[1]], [[1, 10], [3, 20]])
+    [[-1.0, 20.0], [1.0, 40.0]]
+    """
+    rows = list(rows)
+    if not rows:
+        return []
+    _, row_structure = flatten(rows[0])
+    table = [row_structure.match(row, f"row {i} of the batch") for i, row in enumerate(rows)]
+    batches = [Batch(column) for column in zip(*table, strict=True)]
+    results, structure = flatten(f(row_structure.rebuild(batches)))
+    columns = [_rows_of(result, len(rows)) for result in results]
+    return [structure.rebuild(column[i] for column in columns) for i in range(len(rows))]
+
+
+def _rows_of(x: Any, size: int) -> Sequence[Any]:
+    """A number for each row. All the rows share an ordinary number, such as a weight."""
+    if not isinstance(x, Batch):
+        return [x] * size
+    if x.size != size:
+        raise ValueError(f"a Batch of {x.size} rows cannot meet one of {size}")
+    return x.rows
+
+
+def _apply_to_row(op: Operation, *operands: Any) -> Any:
+    if op is catalogue.where:
+        return functions.where(*operands)
+    if op is catalogue.pick:
+        return functions.pick(operands[1:], operands[0])
+    return op.apply(operands)
+
+
+def _refusal(deed: str, way_out: str) -> TypeError:
+    return TypeError(
+        f"this number holds every row of a batch at once, so you cannot {deed}: use {way_out}"
+    )
+
+
+@functools.cache
+def _take_precedence() -> None:
+    """Make `weight * batch` go to the Batch, though the weight is asked first.
+
+    This waits for the first Batch, so that other programs pay nothing for it.
+    """
+    for kind in (Value, Dual):
+        kind._apply = _apply_or_defer(kind._apply)  # type: ignore[method-assign]
+        kind._compare = _compare_or_defer(kind._compare)  # type: ignore[method-assign]
+
+
+def _apply_or_defer(apply: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: Scalar, op: Operation, operands: Sequence[Any]) -> Any:
+        try:
+            return apply(self, op, operands)
+        except TypeError:
+            batches = [x for x in operands if isinstance(x, Batch)]
+            if not batches:
+                raise
+        return batches[0]._apply(op, operands)
+
+    return method
+
+
+def _compare_or_defer(compare: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: Scalar, op: Operation, x: Any, y: Any) -> Any:
+        if isinstance(x, Batch) or isinstance(y, Batch):
+            return NotImplemented  # Python then asks the Batch.
+        return compare(self, op, x, y)
+
+    return method
