@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nn.arrays import Floats
+from nn import frames
+from nn.arrays import Floats, has_masked
 
 
 def count(name: str, value: Any, least: int = 1) -> int:
@@ -26,6 +27,9 @@ def amount(name: str, value: Any, below: float = math.inf) -> float:
 
 def finite_array(name: str, data: Any) -> Floats:
     """Lists, an array or a data frame, as a float array with at least one row."""
+    if has_masked(data):
+        row = next(i for i, row in enumerate(data) if has_masked(row)) if np.iterable(data) else 0
+        raise ValueError(f"{name} has a masked entry in row {row}: drop that row, or fill it in")
     try:
         array = np.asarray(data)
     except ValueError:
@@ -54,17 +58,18 @@ def finite_array(name: str, data: Any) -> Floats:
     return floats
 
 
-def inputs(X: Any, name: str = "X") -> Floats:
-    """Examples, one a row. A flat list is many examples of one number each."""
-    rows = finite_array(name, X)
+def inputs(X: Any, columns: frames.Names | None, name: str = "X") -> Floats:
+    """Examples, one a row, with a frame's `columns` in order. A flat list has a number a row."""
+    rows = finite_array(name, frames.by_name(X, columns, name))
     return rows[:, None] if rows.ndim == 1 else rows
 
 
-def examples(X: Any, y: Any, prefix: str = "") -> tuple[Floats, Any]:
+def examples(X: Any, y: Any, columns: frames.Names | None, prefix: str = "") -> tuple[Floats, Any]:
     """Examples and their targets. A column of targets becomes flat, and whole numbers integers."""
-    rows, targets = inputs(X, f"{prefix}X"), finite_array(f"{prefix}y", y)
+    rows, targets = inputs(X, columns, f"{prefix}X"), finite_array(f"{prefix}y", y)
     if len(rows) != len(targets):
         raise ValueError(f"{prefix}X has {len(rows)} rows, but {prefix}y has {len(targets)}")
+    frames.check_same_order(X, y, prefix)
     if targets.shape[1:] == (1,):
         targets = targets[:, 0]
     whole = targets.ndim == 1 and np.all((targets % 1 == 0) & (abs(targets) < 2**31))

@@ -73,7 +73,7 @@ class Compiler:
         # Only a whole batch can move running statistics. A DomainError is reported later.
         mixes = isinstance(self.model, Module) and self.model._mixes_examples()
         with undisturbed(self.model if mixes else None), contextlib.suppress(ad.DomainError):
-            plain = f(*(x if np.ndim(x) else x.item() for x in examples))
+            plain = f(*(x.copy() if np.ndim(x) else x.item() for x in examples))
             return np.allclose(
                 data_of(plain), data_of(result), rtol=1e-6, atol=1e-9, equal_nan=True
             )

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nn.arrays import as_list
+from nn import frames, modes
+from nn.arrays import as_list, as_rows, copy_of
 from nn.module import Module
 
 Step = Callable[[Any], Any]
@@ -22,6 +23,7 @@ class Sequential(Module):
 
     def __call__(self, x: Any) -> Any:
         """The last step's output for one example."""
+        x = copy_of(x)
         for layer in self.layers:
             x = layer(x)
         return x
@@ -30,6 +32,7 @@ class Sequential(Module):
         """The whole batch through each step in turn."""
         if type(self).__call__ is not Sequential.__call__:  # A subclass's own must not be skipped.
             return super().batch(rows)
+        rows = as_rows(frames.by_name(rows, self.columns))
         for layer in self.layers:
             rows = _batch(layer, rows)
         return list(rows)
@@ -38,7 +41,8 @@ class Sequential(Module):
         return self.layers[position]
 
     def _mixes_examples(self) -> bool:
-        return type(self).batch is not Sequential.batch or any(map(_mixes, self.layers))
+        overridden = type(self).batch is not Sequential.batch
+        return overridden or modes.needs_whole_batches(self) or any(map(_mixes, self.layers))
 
     def __repr__(self) -> str:
         return f"Sequential({', '.join(map(repr, self.layers))})"
@@ -52,13 +56,13 @@ class Residual(Module):
 
     def __call__(self, x: Any) -> Any:
         """The sum for one example."""
-        return self._add(x, self.module(x))
+        return self._add(x, self.module(copy_of(x)))
 
     def batch(self, rows: Iterable[Any]) -> list[Any]:
         """The sums for a training batch."""
         if type(self).__call__ is not Residual.__call__:
             return super().batch(rows)
-        rows = list(rows)
+        rows = as_rows(frames.by_name(rows, self.columns))
         return list(map(self._add, rows, _batch(self.module, rows)))
 
     def _add(self, x: Any, change: Any) -> Any:
@@ -70,14 +74,26 @@ class Residual(Module):
         return (before + changes).reshape(np.shape(change)).tolist()
 
     def _mixes_examples(self) -> bool:
-        return type(self).batch is not Residual.batch or _mixes(self.module)
+        overridden = type(self).batch is not Residual.batch
+        return overridden or modes.needs_whole_batches(self) or _mixes(self.module)
 
     def __repr__(self) -> str:
         return f"Residual({self.module!r})"
 
 
+class _Function(Module):
+    """A plain function as a module, so that a BatchNorm which it holds gets the batch."""
+
+    def __init__(self, function: Step) -> None:
+        self.function = function
+
+    def __call__(self, x: Any) -> Any:
+        return self.function(x)
+
+
 def _batch(step: Step, rows: Iterable[Any]) -> list[Any]:
-    return step.batch(rows) if isinstance(step, Module) else list(map(step, rows))
+    module = step if isinstance(step, Module) else _Function(step)
+    return module.batch(as_rows(rows))
 
 
 def _mixes(step: Step) -> bool:

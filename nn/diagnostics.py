@@ -9,24 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import autodiff as ad
-from autodiff import Value
 from nn import checks, plots
+from nn.activity import activity_of
 from nn.arrays import Floats, as_vector, data_of, grad_of
 from nn.compiled import Compile, Compiler
 from nn.containers import Sequential
 from nn.hidden_state import undisturbed
 from nn.module import Module
 from nn.perceptron import MLP, Layer
-from nn.recorded import Loss, check_fit, mean_loss
+from nn.recorded import Loss, batch_sizes, check_fit, check_model, mean_loss
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Beyond this |z|, the slope is under a twentieth of its peak.
-SATURATION: dict[Any, float] = {
-    ad.tanh: math.acosh(math.sqrt(20)),
-    ad.sigmoid: 2 * math.acosh(math.sqrt(20)),
-}
 ROWS_AT_ONCE = 256
 
 
@@ -82,7 +77,7 @@ class GradientFlow:
     Attributes:
         layers: Each layer's description.
         norms: The Frobenius norm of the mean loss's gradient in the layer's weights.
-        dead: The share of its ReLU units that are off for every row.
+        dead: The share of its units whose output and slope are 0 for every row, as a ReLU's can be.
         saturated: The share of its tanh or sigmoid outputs whose slope is under 5% of the peak.
     """
 
@@ -114,12 +109,14 @@ def gradient_flow(
     model: Module, X: Any, y: Any, loss: Loss, *, compile: Compile = True
 ) -> GradientFlow:
     """How large the mean loss's gradient is in each `Layer`. The model does not change."""
-    X, y = checks.examples(X, y)
+    check_model(model)
+    X, y = checks.examples(X, y, model.columns)
     check_fit(model, loss, X, y)
     layers = [module for module in model.modules() if isinstance(module, Layer)]
     if not layers:
         raise ValueError("gradient_flow reports on a model's Layers, and this one has none")
 
+    neurons = [neuron for layer in layers for neuron in layer.neurons]
     weights = [[w for neuron in layer.neurons for w in neuron.w] for layer in layers]
     leaves = list(dict.fromkeys(w for part in weights for w in part))
     # Examples that affect each other make one graph, and compiling that would gain nothing.
@@ -127,39 +124,23 @@ def gradient_flow(
     mean = compiler.attempt(ad.compile_mean, lambda x, y: loss(model(x), y), (X[0], y[0]), leaves)
     if mean is not None:
         gradient = mean.value_and_grad(X, y)[1]
-        activity = compiler.mapper(lambda x, y: _activity(layers, loss(model(x), y)), X, y)().mean(
-            axis=0
-        )
+        each_row = compiler.mapper(lambda x: activity_of(neurons, model, x)[1], X)
+        activity = each_row().mean(axis=0)
     else:
-        activity = 0.0
+        activity = np.zeros(2 * len(neurons))
+        ends = np.cumsum(batch_sizes(model, len(X), ROWS_AT_ONCE))
         with undisturbed(model):
-            for start in range(0, len(X), ROWS_AT_ONCE):
-                rows = slice(start, start + ROWS_AT_ONCE)
-                share = len(X[rows]) / len(X)
-                part = share * mean_loss(model, loss, X[rows], y[rows])
-                part.backward()
-                activity += share * data_of(_activity(layers, part))
+            for rows in np.split(np.arange(len(X)), ends[:-1]):
+                share = len(rows) / len(X)
+                part, shares = activity_of(neurons, mean_loss, model, loss, X[rows], y[rows])
+                (share * part).backward()
+                activity += share * data_of(shares)
             gradient = grad_of(leaves)
     partial_in = dict(zip(leaves, gradient.tolist(), strict=True))
     norms = [math.hypot(*map(partial_in.__getitem__, part)) for part in weights]
 
     ends = np.cumsum([len(layer.neurons) for layer in layers])
-    shares = list(zip(layers, np.split(activity, ends[:-1]), strict=True))
-    dead = [np.mean(share == 0) * (layer.activation is ad.relu) for layer, share in shares]
-    saturated = [np.mean(share) * (layer.activation in SATURATION) for layer, share in shares]
+    alive, saturation = (np.split(half, ends[:-1]) for half in np.split(activity, 2))
+    dead = [np.mean(part == 0) for part in alive]
+    saturated = [np.mean(part) for part in saturation]
     return GradientFlow(list(map(repr, layers)), *map(np.array, (norms, dead, saturated)))
-
-
-def _activity(layers: list[Layer], loss: Value) -> list[Any]:
-    """For each neuron, the share of its uses in a graph in which it is on (ReLU) or saturated."""
-    uses: dict[Any, list[Value]] = {}
-    for node in loss.nodes():
-        if node.op is not None and node.op.name == "dot":
-            bias = node.operands[len(node.operands) // 2 - 1]
-            uses.setdefault(id(bias), []).append(node)
-
-    shares = []
-    for neuron in (neuron for layer in layers for neuron in layer.neurons):
-        zs, limit = uses.get(id(neuron.b), []), SATURATION.get(neuron.activation)
-        shares.append(ad.mean([z > 0 if limit is None else abs(z) > limit for z in zs] or [0]))
-    return shares

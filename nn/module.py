@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from autodiff import IdentityList, Value
-from nn import storage
+from nn import frames, modes, storage
+from nn.arrays import as_rows
 
 
 class Module:
@@ -37,7 +38,10 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} must define __call__(self, x)")
 
     def batch(self, rows: Iterable[Any]) -> list[Any]:
-        """The outputs for a training batch. Override it only if examples affect each other."""
+        """The outputs for a training batch. A training `BatchNorm` inside sees all the rows."""
+        rows = as_rows(frames.by_name(rows, self.columns))
+        if modes.needs_whole_batches(self):
+            return modes.on_whole_batch(self, rows)
         return [self(x) for x in rows]
 
     def parameters(self) -> list[Value]:
@@ -78,7 +82,7 @@ class Module:
 
     def _mixes_examples(self) -> bool:
         """Whether an example's output in `batch` may depend on the other examples."""
-        return type(self).batch is not Module.batch
+        return type(self).batch is not Module.batch or modes.needs_whole_batches(self)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.parameters())} parameters)"

@@ -1,12 +1,11 @@
 """Modules that bring their inputs to mean 0 and variance 1, and then scale and shift them."""
 
-from collections.abc import Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import autodiff as ad
 from autodiff import Value
-from nn import checks
+from nn import checks, modes
 from nn.arrays import Floats, as_list, as_vector, data_of, is_nested
 from nn.module import Module
 
@@ -16,17 +15,6 @@ class _Normalisation(Module):
         self.gain = [Value(1.0) for _ in range(checks.count("dim", dim))]
         self.bias = [Value(0.0) for _ in range(dim)]
         self.eps = checks.amount("eps", eps)
-
-    def _standardise(self, xs: Sequence[Any]) -> tuple[list[Any], Any, Any]:
-        """The numbers at mean 0 and variance 1, then the mean and the variance that they had."""
-        mean = ad.mean(xs)
-        deviations = [x - mean for x in xs]
-        variance = ad.dot(deviations, deviations) / len(xs)
-        scale = 1 / ad.sqrt(variance + self.eps)
-        return [deviation * scale for deviation in deviations], mean, variance
-
-    def _scale_and_shift(self, xs: Iterable[Any]) -> list[Any]:
-        return [x * gain + bias for x, gain, bias in zip(xs, self.gain, self.bias, strict=True)]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.gain)})"
@@ -40,12 +28,23 @@ class LayerNorm(_Normalisation):
         x = as_list(x)
         if is_nested(x):
             return [self(row) for row in x]
-        standardised, _, _ = self._standardise(as_vector(x, len(self.gain), self))
-        return self._scale_and_shift(standardised)
+        x = as_vector(x, len(self.gain), self)
+        mean = ad.mean(x)
+        deviations = [number - mean for number in x]
+        scale = 1 / ad.sqrt(ad.dot(deviations, deviations) / len(x) + self.eps)
+        features = zip(deviations, self.gain, self.bias, strict=True)
+        return [deviation * scale * gain + bias for deviation, gain, bias in features]
 
 
-class BatchNorm(_Normalisation):
-    """Normalises each of `dim` features across a batch, and keeps running statistics for later."""
+class BatchNorm(_Normalisation, modes.UsesBatchStatistics):
+    """Normalises each of `dim` features across a batch, and keeps running statistics for later.
+
+    It uses the batch's statistics in training mode, inside `batch` or `fit`, wherever it sits in
+    the model. On one example, or after `eval()`, it uses the running ones, and leaves them alone.
+
+    >>> [round(y.data, 3) for (y,) in BatchNorm(1).batch([[10], [30]])]
+    [-1.0, 1.0]
+    """
 
     def __init__(self, dim: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
         super().__init__(dim, eps)
@@ -56,28 +55,32 @@ class BatchNorm(_Normalisation):
         )
 
     def __call__(self, x: Any) -> list[Any]:
-        """One example, normalised by the running statistics."""
-        features = zip(
-            as_vector(x, len(self.gain), self), self._running.mean, self._running.var, strict=True
-        )
-        return self._scale_and_shift(
-            (x - ad.stop_gradient(mean)) / ad.sqrt(ad.stop_gradient(var) + self.eps)
-            for x, mean, var in features
-        )
+        """One example, normalised. Inside `batch`, its numbers each hold the whole batch."""
+        x = as_vector(x, len(self.gain), self)
+        sizes = [number.size for number in x if isinstance(number, ad.Batch)]
+        if self.training and not sizes:
+            modes.report_missed_batch(self)
+        if self.training and sizes and sizes[0] > 1:  # One row has no variance.
+            x = [self._by_batch(i, number, sizes[0]) for i, number in enumerate(x)]
+        else:
+            x = [self._by_running(i, number) for i, number in enumerate(x)]
+        features = zip(x, self.gain, self.bias, strict=True)
+        return [number * gain + bias for number, gain, bias in features]
 
-    def batch(self, rows: Iterable[Any]) -> list[Any]:
-        """A batch, normalised by its own statistics, which the running ones then move towards."""
-        vectors = [as_vector(x, len(self.gain), self) for x in rows]
-        size = len(vectors)
-        if size < 2:  # One example has no variance.
-            return super().batch(vectors)
-        features = []
-        for i, feature in enumerate(zip(*vectors, strict=True)):
-            standardised, mean, variance = self._standardise(feature)
-            features.append(standardised)
-            self._track(self._running.mean[i], mean)
-            self._track(self._running.var[i], variance * (size / (size - 1)))  # Unbiased
-        return [self._scale_and_shift(row) for row in zip(*features, strict=True)]
+    def _by_batch(self, i: int, x: Any, size: int) -> Any:
+        """Feature i, standardised by the batch's statistics, which the running ones approach."""
+        batch = x if isinstance(x, ad.Batch) else ad.Batch([x] * size)
+        mean = batch.mean()
+        deviation = batch - mean
+        variance = (deviation * deviation).mean()
+        self._track(self._running.mean[i], mean)
+        self._track(self._running.var[i], variance * (size / (size - 1)))  # Unbiased
+        return deviation * (1 / ad.sqrt(variance + self.eps))
+
+    def _by_running(self, i: int, x: Any) -> Any:
+        """Feature i, standardised by the running statistics."""
+        mean, variance = self._running.mean[i], self._running.var[i]
+        return (x - ad.stop_gradient(mean)) / ad.sqrt(ad.stop_gradient(variance) + self.eps)
 
     @property
     def running_mean(self) -> Floats:

@@ -1,7 +1,7 @@
 """Training and evaluating on the recorded graph: the plain way, which every model can take."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,9 @@ import numpy as np
 
 import autodiff as ad
 from autodiff import Value
+from nn import modes
 from nn.arrays import Floats, as_list, data_of
+from nn.hidden_state import undisturbed
 from nn.module import Module
 from nn.optimisers import Optimizer, clip_grad_norm
 
@@ -44,9 +46,18 @@ class Task:
 
 def mean_loss(model: Module, loss: Loss, X: Any, y: Any) -> Value:
     """The mean loss of a training batch, as a graph."""
-    outputs = model.batch(list(X))
+    with modes.requiring_batches():
+        outputs = model.batch(rows_of(X))
     mean: Value = ad.mean([loss(z, target) for z, target in zip(outputs, rows_of(y), strict=True)])
     return mean
+
+
+def batch_sizes(model: Module, count: int, size: int) -> list[int]:
+    """How to split so many rows. For a BatchNorm, a lone last row joins the batch before it."""
+    sizes = [min(size, count - start) for start in range(0, count, size)]
+    if count > size and count % size == 1 and modes.needs_whole_batches(model):
+        sizes[-2:] = [size + 1]
+    return sizes
 
 
 def map_rows(f: Callable[..., Any], *columns: Any) -> Floats:
@@ -63,20 +74,23 @@ def require_finite(results: Floats) -> Floats:
     return results
 
 
-def rows_of(column: Any) -> Sequence[Any]:
-    """An array's rows. Single numbers come as Python's own, which are quicker than NumPy's."""
-    rows: Sequence[Any] = column.tolist() if column.ndim == 1 else column
-    return rows
+def rows_of(column: Any) -> list[Any]:
+    """Copies of an array's rows, which a model may change. Single numbers come as Python's own."""
+    return column.tolist() if column.ndim == 1 else list(column.copy())
+
+
+def check_model(model: Any) -> None:
+    """Refuse a model that is no module."""
+    if not isinstance(model, Module):
+        raise TypeError("the model must be an nn.Module; wrap a function in nn.Sequential")
 
 
 def check_fit(model: Module, loss: Loss, X: Floats, y: Any, prefix: str = "") -> None:
     """Try the model on a row and the loss on the oddest targets, before anything is changed."""
-    if not isinstance(model, Module):
-        raise TypeError("the model must be an nn.Module; wrap a function in nn.Sequential")
     if not callable(loss):
         raise TypeError(f"loss must be a function such as nn.cross_entropy, not {loss!r}")
     try:
-        output = model(X[0])
+        output = _first_output(model, X)
         odd = [0] if y.ndim > 1 else [y.argmin(), y.argmax(), abs(y).argmin(), (y % 1).argmax()]
         for row in sorted(set(odd)):
             try:
@@ -90,3 +104,14 @@ def check_fit(model: Module, loss: Loss, X: Floats, y: Any, prefix: str = "") ->
                 )
     except ad.DomainError:
         pass  # No matter of shapes or labels: the step that meets it will report it.
+
+
+def _first_output(model: Module, X: Floats) -> Any:
+    """The output for the first row. A BatchNorm that would miss the batch says so here."""
+    if not model._mixes_examples():
+        with modes.requiring_batches():
+            return model(X[0].copy())
+    if modes.needs_whole_batches(model):
+        with undisturbed(model), modes.requiring_batches():
+            return model.batch(rows_of(X[:2]))[0]
+    return model(X[0].copy())

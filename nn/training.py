@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import autodiff as ad
-from nn import checks, plots
+from nn import checks, frames, modes, plots
 from nn.arrays import Floats
 from nn.compiled import Compile, Compiler, Trainer
 from nn.initialisation import Rng, generator
@@ -17,7 +18,7 @@ from nn.losses import weights_of
 from nn.module import Module
 from nn.optimisers import Optimizer, clipping_factor
 from nn.progress import Progress
-from nn.recorded import Loss, Task, check_fit, map_rows
+from nn.recorded import Loss, Task, batch_sizes, check_fit, check_model, map_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +43,7 @@ class History:
         return plots.plot_losses(self.loss, self.validation_loss, ax, label)
 
     def __repr__(self) -> str:
-        change = f", loss {self.loss[0]:.4g} → {self.loss[-1]:.4g}" if self.loss else ""
+        change = f", loss {self.loss[0]:.4g} -> {self.loss[-1]:.4g}" if self.loss else ""
         return f"History({len(self.loss)} epochs{change})"
 
 
@@ -73,6 +74,9 @@ def fit(
         compile: False runs every step on the recorded graph: the same result, far more slowly.
             "numpy" or "native" names the compiler's back end.
 
+    The model trains, and then goes back to the mode that it was in. A part that was put in `eval()`
+    on its own stays so. A data frame's column names are kept in `model.columns`.
+
     Bad input changes nothing. If training diverges or is interrupted, the model keeps the last
     finite parameters that it reached.
 
@@ -84,67 +88,56 @@ def fit(
     >>> predict(model, [10]).round(2)
     array([[21.]])
     """
-    X, y = checks.examples(X, y)
-    check_fit(model, loss, X, y)
+    check_model(model)
+    columns = model.columns or frames.names_of(X)
     if validation is not None:
-        if not isinstance(validation, (tuple, list)) or len(validation) != 2:
-            raise ValueError("validation must be a pair (X, y)")
-        validation = checks.examples(*validation, prefix="validation ")
-        check_fit(model, loss, *validation, prefix="validation ")
+        validation = _validation_data(validation, columns, frames.names_of(y))
+    X, y = checks.examples(X, y, columns)
     epochs = checks.count("epochs", epochs, least=0)
-    batch_size = min(checks.count("batch_size", batch_size), len(X))
-    task = Task(model, X, y, loss, optimizer, _decay(model, optimizer, weight_decay), clip)
-    if clip is not None:
-        clipping_factor(1.0, clip)
-    shuffler = generator(rng) if shuffle else None
+    batch_size = checks.count("batch_size", batch_size)
 
-    compiler = Compiler(compile, model, loss)
-    trainer = Trainer(task, compiler, batch_size, epochs)
-    validate = validation and compiler.mapper(lambda x, y: loss(model(x), y), *validation)
-    history = History()
-    steps = math.ceil(len(X) / batch_size)
-    report = Progress(epochs, steps, progress)
-    try:
-        while (left := epochs - len(history.loss)) > 0:
-            # Short epochs go to the compiled code many at a time.
-            at_once = 1 if validate or not compiler.enabled else max(1, ROWS_AT_ONCE // len(X))
-            batches = _batches(len(X), batch_size, min(left, at_once), shuffler)
-            losses, done = np.empty(len(batches)), 0
-            while done < len(batches):
-                try:
-                    new = trainer.run(batches[done:])
-                except ad.DomainError as error:
-                    raise _failure(trainer.taken, math.ceil(trainer.taken / steps), error) from None
-                losses[done : done + len(new)] = new
-                done += len(new)
-                report.bar.update(len(new))
-            shares = (batches[:steps] >= 0).sum(axis=1) / len(X)
-            history.loss += (losses.reshape(-1, steps) @ shares).tolist()
-            if validate:
-                trainer.write_back()
-                try:
-                    history.validation_loss.append(float(validate().mean()))
-                except ad.DomainError as error:
-                    cause = f"on the validation data, {error}"
-                    raise _failure(trainer.taken, len(history.loss), cause) from None
-            report.show(history.loss, history.validation_loss)
-    finally:
-        trainer.write_back()
-        model.zero_grad()
-        report.bar.close()
-    return history
+    # If the model is training already, any part that is not was frozen on purpose.
+    with modes.in_mode([] if model.training else model.modules(), training=True):
+        sizes = batch_sizes(model, len(X), batch_size)
+        if min(sizes) == 1 and modes.needs_whole_batches(model):
+            cause = "X has one row" if len(X) == 1 else "batch_size is 1"
+            raise ValueError(
+                f"{cause}, but a BatchNorm needs two rows or more in a batch, as one has no "
+                "variance. Use more rows at a time, a LayerNorm, or the BatchNorm's eval()"
+            )
+        check_fit(model, loss, X, y)
+        compiler = Compiler(compile, model, loss)
+        task = Task(model, X, y, loss, optimizer, _decay(model, optimizer, weight_decay), clip)
+        if clip is not None:
+            clipping_factor(1.0, clip)
+        shuffler = generator(rng) if shuffle else None
+        validate = None if validation is None else _validator(model, loss, compiler, *validation)
+
+        trainer = Trainer(task, compiler, sizes[0], epochs)
+        report = Progress(epochs, len(sizes), progress)
+        model.columns = columns
+        try:
+            return _train(trainer, sizes, shuffler, validate, report)
+        finally:
+            trainer.write_back()
+            model.zero_grad()
+            report.bar.close()
 
 
 def predict(model: Module, X: Any, *, compile: Compile = True) -> Floats:
-    """The model's raw outputs for each row of `X`, as a float array of shape (rows, outputs)."""
-    rows = checks.inputs(X)
-    try:
-        first = map_rows(model, rows[:1])  # A mistake in the shapes is no reason to stop compiling.
-    except ValueError as error:
-        if np.ndim(X) > 1:
-            raise
-        raise ValueError(f"{error}. X holds many rows: for one example, pass [x]") from None
-    return first if len(rows) == 1 else Compiler(compile, model).mapper(model, rows)()
+    """The model's raw outputs for each row of `X`, as a float array of shape (rows, outputs).
+
+    The model is in evaluation mode meanwhile. A data frame's columns go by name.
+    """
+    rows = checks.inputs(X, _columns_of(model))
+    with modes.in_mode(model.modules() if isinstance(model, Module) else [], training=False):
+        try:
+            first = map_rows(model, rows[:1])  # A mistake in shapes is no reason to stop compiling.
+        except ValueError as error:
+            if np.ndim(X) > 1:
+                raise
+            raise ValueError(f"{error}. X holds many rows: for one example, pass [x]") from None
+        return first if len(rows) == 1 else Compiler(compile, model).mapper(model, rows)()
 
 
 def plot_decision_boundary(model: Module, X: Any, y: Any, ax: Axes | None = None) -> Axes:
@@ -152,7 +145,7 @@ def plot_decision_boundary(model: Module, X: Any, y: Any, ax: Axes | None = None
 
     A model with one output is split at 0; one with several picks its largest.
     """
-    X, y = checks.examples(X, y)
+    X, y = checks.examples(X, y, _columns_of(model))
     if X.shape[1:] != (2,):
         raise ValueError(
             f"a decision boundary needs rows of two inputs, not of shape {X.shape[1:]}"
@@ -160,13 +153,84 @@ def plot_decision_boundary(model: Module, X: Any, y: Any, ax: Axes | None = None
     return plots.plot_regions(lambda grid: predict(model, grid), X, y, ax)
 
 
-def _batches(count: int, size: int, epochs: int, shuffler: np.random.Generator | None) -> Any:
-    """The row numbers of each step of some epochs. An epoch's short last batch ends in -1s."""
-    orders = np.full((epochs, math.ceil(count / size) * size), -1)
-    orders[:, :count] = np.arange(count)
+def _train(
+    trainer: Trainer,
+    sizes: list[int],
+    shuffler: np.random.Generator | None,
+    validate: Callable[[], float] | None,
+    report: Progress,
+) -> History:
+    """Run every epoch, in batches of these sizes."""
+    history = History()
+    count, steps = sum(sizes), len(sizes)
+    shares = np.array(sizes) / count
+    while (left := trainer.epochs - len(history.loss)) > 0:
+        # Short epochs go to the compiled code many at a time.
+        at_once = 1 if validate or not trainer.compiler.enabled else max(1, ROWS_AT_ONCE // count)
+        batches = _batches(sizes, min(left, at_once), shuffler)
+        losses, done = np.empty(len(batches)), 0
+        while done < len(batches):
+            try:
+                new = trainer.run(batches[done:])
+            except ad.DomainError as error:
+                raise _failure(trainer.taken, math.ceil(trainer.taken / steps), error) from None
+            losses[done : done + len(new)] = new
+            done += len(new)
+            report.bar.update(len(new))
+        history.loss += (losses.reshape(-1, steps) @ shares).tolist()
+        if validate:
+            trainer.write_back()
+            try:
+                history.validation_loss.append(validate())
+            except ad.DomainError as error:
+                cause = f"on the validation data, {error}"
+                raise _failure(trainer.taken, len(history.loss), cause) from None
+        report.show(history.loss, history.validation_loss)
+    return history
+
+
+def _batches(sizes: list[int], epochs: int, shuffler: np.random.Generator | None) -> Any:
+    """The row numbers of each step of some epochs. Batches shorter than the longest end in -1s."""
+    orders = np.tile(np.arange(sum(sizes)), (epochs, 1))
     if shuffler is not None:
-        shuffler.permuted(orders[:, :count], axis=1, out=orders[:, :count])
-    return orders.reshape(-1, size)
+        shuffler.permuted(orders, axis=1, out=orders)
+    filled = np.arange(max(sizes)) < np.array(sizes * epochs)[:, None]
+    batches = np.full(filled.shape, -1)
+    batches[filled] = orders.ravel()
+    return batches
+
+
+def _columns_of(model: Any) -> frames.Names | None:
+    return model.columns if isinstance(model, Module) else None
+
+
+def _validation_data(
+    pair: Any, columns: frames.Names | None, target_columns: frames.Names | None
+) -> tuple[Floats, Any]:
+    """The checked examples and targets, with the columns in the training data's order."""
+    if not isinstance(pair, (tuple, list)) or len(pair) != 2:
+        raise ValueError("validation must be a pair (X, y)")
+    X, y = pair
+    frames.check_same_order(X, y, "validation ")
+    if target_columns is not None and len(target_columns) > 1:
+        y = frames.by_name(y, target_columns, "validation y")
+    return checks.examples(X, y, columns, "validation ")
+
+
+def _validator(
+    model: Module, loss: Loss, compiler: Compiler, X: Floats, y: Any
+) -> Callable[[], float]:
+    """A function that gives the mean loss on this data, with the model in evaluation mode."""
+    modules = model.modules()
+    with modes.in_mode(modules, training=False):
+        check_fit(model, loss, X, y, prefix="validation ")
+        losses = compiler.mapper(lambda x, y: loss(model(x), y), X, y)
+
+    def validate() -> float:
+        with modes.in_mode(modules, training=False):
+            return float(losses().mean())
+
+    return validate
 
 
 def _decay(model: Module, optimizer: Optimizer, lam: float) -> list[float]:

@@ -1,0 +1,69 @@
+"""Training and evaluation modes: setting them for a while, and who needs a batch to train."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+import autodiff as ad
+
+if TYPE_CHECKING:
+    from nn.module import Module
+
+_batches_required = ContextVar("batches_required", default=False)
+
+
+class UsesBatchStatistics:
+    """Marks a module that, in training, must see all the rows of a batch at once."""
+
+
+def needs_whole_batches(model: Module) -> bool:
+    """Whether a module in this one uses a batch's statistics, and is training."""
+    return any(isinstance(part, UsesBatchStatistics) and part.training for part in model.modules())
+
+
+def on_whole_batch(model: Callable[[Any], Any], rows: Iterable[Any]) -> list[Any]:
+    """The model's output for each row, from one call on numbers that each hold the whole batch."""
+    try:
+        return ad.lockstep(model, rows)
+    except TypeError as error:
+        error.add_note(
+            "A module that holds a training BatchNorm is called once a batch, on ad.Batch numbers. "
+            "To go row by row, define its batch(rows), and call the BatchNorm's batch(rows) there."
+        )
+        raise
+
+
+@contextlib.contextmanager
+def requiring_batches() -> Iterator[None]:
+    """Inside, it is an error for a training BatchNorm to be given one example alone."""
+    token = _batches_required.set(True)
+    try:
+        yield
+    finally:
+        _batches_required.reset(token)
+
+
+def report_missed_batch(module: Module) -> None:
+    """Called when a module that is training by batches gets one example alone."""
+    if _batches_required.get():
+        raise ValueError(
+            f"{module} is training, but is given one example at a time, so it never sees a batch. "
+            "Keep it in an attribute of the model; in a batch(rows) of your own, call its "
+            "batch(rows); or call its eval() to keep its statistics as they are"
+        )
+
+
+@contextlib.contextmanager
+def in_mode(modules: Sequence[Module], training: bool) -> Iterator[None]:
+    """Put the modules in one mode, and afterwards each back in its own."""
+    changed = [module for module in modules if module.training != training]
+    try:
+        for module in changed:
+            module.training = training
+        yield
+    finally:
+        for module in changed:
+            module.training = not training
