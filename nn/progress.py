@@ -12,13 +12,15 @@ class Progress:
     def __init__(self, epochs: int, steps: int, shown: bool) -> None:
         # A notebook can redraw a bar, but shows standard error in red.
         in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
+        self.stream = sys.stdout if in_notebook else sys.stderr
+        shown = shown and self.stream is not None  # Under pythonw there is none.
         self.epochs = epochs
-        as_lines = shown and not (in_notebook or sys.stderr.isatty())
+        as_lines = shown and not (in_notebook or self.stream.isatty())
         self.lines_due = sorted({math.ceil(epochs * i / 10) for i in range(1, 11) if as_lines})
         self.bar = tqdm(
             total=epochs * steps,
             unit="step",
-            file=sys.stdout if in_notebook else sys.stderr,
+            file=self.stream,
             disable=as_lines or not shown,
         )
 
@@ -33,4 +35,4 @@ class Progress:
 
         self.bar.set_description_str(text(len(losses)), refresh=False)
         while self.lines_due and self.lines_due[0] <= len(losses):
-            print(text(self.lines_due.pop(0)), file=sys.stderr, flush=True)
+            print(text(self.lines_due.pop(0)), file=self.stream, flush=True)
