@@ -129,7 +129,7 @@ def gradcheck(f: Callable[..., Any], *args: Any) -> GradCheck:
         values_at = functools.cache(functools.partial(values_with, leaf))
         for i, output_path in enumerate(output_structure.paths()):
             tangents = checked_tangents(graphs[i], {leaf: 1.0})
-            reverse, forward = adjoints[i].get(leaf, 0.0), tangents[outputs[i]]
+            reverse, forward = adjoints[i].get(leaf, 0.0), float(tangents[outputs[i]])
             slopes = _Slopes(values_at, i, leaf.data)
             central, agrees = slopes.judge(reverse, forward)
             if math.isnan(central):

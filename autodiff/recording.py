@@ -14,7 +14,7 @@ from autodiff.graph import Fan, ancestors, next_index
 from autodiff.operation import Number, as_float
 from autodiff.scalar import number_in
 from autodiff.structure import Structure, flatten
-from autodiff.sweeps import forward_sweep, reverse_sweep
+from autodiff.sweeps import STILL, forward_sweep, reverse_sweep, seed
 from autodiff.value import Value, make_node
 
 
@@ -62,9 +62,9 @@ class Recording:
 
     def push_forward(self, direction: Iterable[tuple[Value, Any]]) -> list[Any]:
         """The outputs' tangents, from a forward sweep seeded with (input, tangent) pairs."""
-        tangents = dict(direction)
+        tangents = {node: seed(tangent) for node, tangent in direction}
         forward_sweep(self.nodes, tangents)
-        derivatives = [tangents[node] for node in self.outputs]
+        derivatives = [0.0 if tangents[x] is STILL else tangents[x] for x in self.outputs]
         if not (tracing.active() or all(map(faults.is_finite, derivatives))):
             raise faults.in_forward_sweep(self.nodes, tangents)
         return self._of_one_kind(derivatives)

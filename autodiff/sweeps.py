@@ -18,6 +18,22 @@ if TYPE_CHECKING:
     from autodiff.value import Value
 
 
+class Still(float):
+    """The tangent 0 of a number that depends on no moving input.
+
+    It adds nothing, even through a missing slope. A tangent that merely comes to 0 is different:
+    that of x ** 3 is 0 at 0, yet its cube root has slope 1.
+    """
+
+
+STILL = Still()
+
+
+def seed(tangent: Any) -> Any:
+    """An input's tangent, for a forward sweep. An input that is given 0 stands still."""
+    return STILL if type(tangent) is float and tangent == 0 else tangent
+
+
 def reverse_sweep(nodes: Sequence[Value], adjoints: dict[Value, Any]) -> None:
     """Last node first, add its adjoint times the local partial to each parent's adjoint."""
     for node in reversed(nodes):
@@ -43,10 +59,9 @@ def chain_rule(edges: Iterable[tuple[Any, Any]], tangents: Mapping[Any, Any]) ->
     total = None
     for parent, partial in edges:
         tangent = tangents[parent]
-        if type(tangent) is float and tangent == 0:
-            continue  # A parent that stands still adds nothing, even through a missing slope.
-        total = partial * tangent if total is None else total + partial * tangent
-    return 0.0 if total is None else total
+        if tangent is not STILL:
+            total = partial * tangent if total is None else total + partial * tangent
+    return STILL if total is None else total
 
 
 def checked_adjoints(root: Value) -> dict[Value, float]:
@@ -69,7 +84,7 @@ def checked_tangents(nodes: Sequence[Value], direction: Mapping[Value, Any]) -> 
         if getattr(leaf, "op", "no Value") is not None:
             raise ValueError(f"only a leaf Value can be given a tangent, not {leaf!r}")
     faults.check_result(nodes[-1])
-    tangents = {leaf: as_float(tangent) for leaf, tangent in direction.items()}
+    tangents = {leaf: seed(as_float(tangent)) for leaf, tangent in direction.items()}
     forward_sweep(nodes, tangents)
     if not math.isfinite(tangents[nodes[-1]]):
         raise faults.in_forward_sweep(nodes, tangents)

@@ -152,8 +152,8 @@ class Value(Scalar):
         tracing.forbid("calls forward()", "use ad.jvp")
         tangents = sweeps.checked_tangents(self.nodes(), direction)
         for node, tangent in tangents.items():
-            node.tangent = tangent
-        return Dual(self.primal, tangents[self])
+            node.tangent = float(tangent)
+        return Dual._computed(self.primal, tangents[self])
 
     def zero_grad(self) -> None:
         """Clear `.grad` on every node that this one depends on, and on itself."""

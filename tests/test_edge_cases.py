@@ -185,3 +185,27 @@ def test_the_same_bits_in_every_run_and_thread():
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(ad.grad(program), [point] * 8))
     assert all(result == ad.grad(program)(point) for result in results)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: (x**3) ** (1 / 3),
+        lambda x: ad.sqrt(x * x),
+        lambda x: ad.sqrt(ad.dot([x], [x]) + 0),
+        lambda x: ad.acos(ad.cos(x)),
+    ],
+)
+def test_a_tangent_that_comes_to_zero_does_not_hide_a_missing_slope(f):
+    leaf = Value(0.0)
+    for differentiate in (
+        lambda: f(Dual(0, 1)),
+        lambda: f(leaf).forward({leaf: 1}),
+        lambda: ad.jvp(f, (0,), (1,)),
+        lambda: ad.jacobian(f, mode="reverse")(0),
+        lambda: ad.jacobian(lambda x: [f(x), x])(0),
+    ):
+        with pytest.raises(ad.DomainError, match="no finite slope"):
+            differentiate()
+    assert (f(Dual(0, 0)) + Dual(1, 2)).tangent == 2
+    assert ad.jvp(lambda x, y: [f(x), f(x) + y], (0, 1), (0, 2))[1] == [0, 2]
