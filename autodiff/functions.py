@@ -1,6 +1,7 @@
 """Functions of many numbers, and the choices that a compiled function can make."""
 
 import math
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -50,15 +51,21 @@ def mean(xs: Iterable[Any]) -> Any:
 
 
 def logsumexp(xs: Iterable[Any]) -> Any:
-    """log(Σ exp(x)), with no overflow.
+    """log(Σ exp(x)), with no overflow. A term of -inf has no effect, even if all are -inf.
 
     >>> logsumexp([0, 900])
     900.0
     """
     xs = _some_numbers(xs, "logsumexp")
     # Any shift gives the same function, so no derivative needs to flow through this one.
-    shift = catalogue.stop_gradient(max(xs))
-    return shift + catalogue.log(sum([catalogue.exp(x - shift) for x in xs]))
+    top = shift = catalogue.stop_gradient(max(xs))
+    may_be_infinite = _is_traced(top) or math.isinf(number_in(top))
+    if may_be_infinite:  # inf - inf is NaN, so shift by the nearest finite number.
+        shift = catalogue.minimum(catalogue.maximum(top, -sys.float_info.max), sys.float_info.max)
+    total = sum([catalogue.exp(x - shift) for x in xs])
+    if may_be_infinite:  # log(0) does not exist, and -inf + log(1) is the same -inf.
+        total = total + (total == 0)
+    return top + catalogue.log(total)
 
 
 def where(condition: Any, a: Any, b: Any) -> Any:

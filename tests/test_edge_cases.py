@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import autodiff as ad
@@ -209,3 +210,34 @@ def test_a_tangent_that_comes_to_zero_does_not_hide_a_missing_slope(f):
             differentiate()
     assert (f(Dual(0, 0)) + Dual(1, 2)).tangent == 2
     assert ad.jvp(lambda x, y: [f(x), f(x) + y], (0, 1), (0, 2))[1] == [0, 2]
+
+
+def test_logsumexp_of_infinities():
+    assert ad.logsumexp([-math.inf, -math.inf]) == -math.inf
+    assert ad.logsumexp([math.inf, 1000]) == math.inf
+
+
+def test_a_hidden_markov_model_with_forbidden_transitions():
+    moves = np.array([[0.6, 0.4, 0], [0, 0.7, 0.3], [0, 0, 1]])
+    log_moves = [[math.log(p) if p else -math.inf for p in column] for column in moves.T]
+
+    def in_logs(*scores):
+        alpha = [scores[0], scores[1] - math.inf, -math.inf]
+        for _ in range(3):
+            alpha = [
+                score + ad.logsumexp(a + move for a, move in zip(alpha, column, strict=True))
+                for score, column in zip(scores, log_moves, strict=True)
+            ]
+        return ad.logsumexp(alpha)
+
+    def in_probabilities(scores):
+        paths = np.linalg.matrix_power(moves * np.exp(scores), 3)
+        return scores[0] + np.log(paths[0].sum())
+
+    point = np.array([-0.5, -1.0, -2.0])
+    expected = [in_probabilities(point + 1e-20j * step).imag / 1e-20 for step in np.eye(3)]
+    both = ad.value_and_grad(lambda scores: in_logs(*scores))
+    for value, gradient in (both(point), ad.compile(both, point)(point)):
+        assert value == pytest.approx(in_probabilities(point))
+        assert gradient == pytest.approx(expected)
+    assert in_logs(Dual(-0.5, 1), -1.0, -2.0).tangent == pytest.approx(expected[0])
