@@ -113,6 +113,7 @@ def gradcheck(f: Callable[..., Any], *args: Any) -> GradCheck:
     paths = [f"arg{i}{path}" for i, part in enumerate(structure.children) for path in part.paths()]
     graphs = [output.nodes() for output in outputs]
     adjoints = [checked_adjoints(output) for output in outputs]
+    sizes = list(map(_size_of_terms, adjoints))
     inner_nodes = [node for node in ancestors(outputs) if node.op is not None]
     ties = {node: tied for node in inner_nodes if (tied := _tied_operands(node))}
 
@@ -130,7 +131,7 @@ def gradcheck(f: Callable[..., Any], *args: Any) -> GradCheck:
         for i, output_path in enumerate(output_structure.paths()):
             tangents = checked_tangents(graphs[i], {leaf: 1.0})
             reverse, forward = adjoints[i].get(leaf, 0.0), float(tangents[outputs[i]])
-            slopes = _Slopes(values_at, i, leaf.data)
+            slopes = _Slopes(values_at, i, leaf.data, least_size=sizes[i])
             central, agrees = slopes.judge(reverse, forward)
             if math.isnan(central):
                 raise DomainError(
@@ -206,6 +207,12 @@ class _Slopes:
 
     def _at(self, x: float) -> float:
         return self.f(x)[self.output]
+
+
+def _size_of_terms(adjoints: dict[Value, float]) -> float:
+    """How large a number the result is rounded like. A node's rounding counts times its adjoint."""
+    terms = [node.primal * adjoint for node, adjoint in adjoints.items() if node.op is not None]
+    return max(1.0, math.hypot(*filter(math.isfinite, terms)))
 
 
 def _tied_operands(node: Value) -> list[Any]:

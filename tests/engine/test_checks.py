@@ -92,3 +92,12 @@ def test_gradcheck_refuses_what_it_cannot_check():
 def test_given_leaves_count_as_the_inputs():
     w = ad.Value(2.0)
     assert ad.count_ops(lambda _: w * w, [w]).reverse == 5
+
+
+@pytest.mark.parametrize("x", [3, 5, 7, -6])
+def test_gradcheck_allows_for_terms_that_cancel(x):
+    def one(x):
+        return ad.cosh(x) ** 2 - ad.sinh(x) ** 2
+
+    assert [row.verdict for row in ad.gradcheck(one, x).rows] == ["ok"]
+    assert not ad.gradcheck(lambda x: one(x) + 0.01 * ad.stop_gradient(x), x)
