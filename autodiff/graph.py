@@ -66,7 +66,7 @@ def history(roots: Iterable[Value], since: int = 0, known: set[Value] | None = N
     known.update(nodes)
     for node in nodes:
         if node._index >= since:
-            for operand in node.operands:
+            for operand in node._operands():
                 if type(operand) is not float and operand not in known:
                     known.add(operand)
                     nodes.append(operand)

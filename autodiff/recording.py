@@ -114,7 +114,7 @@ def rederive(
     twins = {node: make_node(node.primal, None) for node in inputs}
     for node in nodes:
         if node.op is not None and node not in twins:
-            operands = node.operands
+            operands = node._operands()
             positions = [i for i in node.op.flows_to(operands, Value) if operands[i] in twins]
             if positions:
                 parents = [twins[operands[i]] for i in positions]
@@ -126,6 +126,6 @@ def rederive(
 
 def _partials_as_values(node: Value, positions: list[int]) -> list[Any]:
     assert node.op is not None
-    partials = node.op.partials(node.operands, node, positions)
+    partials = node.op.partials(node._operands(), node, positions)
     # A leaf may be given new data before a pullback runs. `+leaf` keeps what it holds now.
     return [+x if isinstance(x, Value) and x.op is None else x for x in partials]

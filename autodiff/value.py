@@ -10,6 +10,7 @@ from autodiff import catalogue, pickling, sweeps, tracing
 from autodiff.dual import Dual
 from autodiff.errors import DomainError
 from autodiff.graph import Fan, ancestors, next_index
+from autodiff.identity import IdentityList, IdentityTuple
 from autodiff.operation import UNDEFINED, Operation, as_float
 from autodiff.scalar import Scalar
 
@@ -112,16 +113,19 @@ class Value(Scalar):
     @property
     def operands(self) -> tuple[Any, ...]:
         """Everything the operation was applied to, in order: Values and constants."""
+        return IdentityTuple(self._operands())
+
+    def _operands(self) -> Sequence[Any]:
         if type(self._x) is Fan:
-            return tuple(self._x.operands)
+            return self._x.operands
         return () if self._x is None else (self._x,) if self._y is None else (self._x, self._y)
 
     @property
     def parents(self) -> tuple[Value, ...]:
         """The operands that are Values, in order."""
         if type(self._x) is Fan:
-            return tuple(self._x.parents)
-        return tuple(parent for parent, _ in self._edges())
+            return IdentityTuple(self._x.parents)
+        return IdentityTuple(parent for parent, _ in self._edges())
 
     @property
     def partials(self) -> tuple[float, ...]:
@@ -137,7 +141,7 @@ class Value(Scalar):
 
     def nodes(self) -> list[Value]:
         """Every node that this one depends on, in creation order, and itself last."""
-        return ancestors([self])
+        return IdentityList(ancestors([self]))
 
     # Differentiating
 

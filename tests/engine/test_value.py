@@ -102,3 +102,16 @@ def test_functions_map_over_lists_and_slips_are_named():
         Value(1) ^ 2
     with pytest.raises(TypeError, match=r"v\.data"):
         round(Value(1), 2)
+
+
+def test_nodes_are_searched_by_identity_and_constants_by_value():
+    a, b, stranger = Value(0.0), Value(0.0), Value(0.0)
+    for root in (a + b, ad.sum([a, b, 0.0])):
+        for nodes in (root.nodes(), root.parents, root.operands, root.parents[:2]):
+            assert stranger not in nodes
+            assert (nodes.index(b), nodes.count(b)) == (1, 1)
+    nodes = (a + b).nodes()
+    nodes.remove(b)
+    assert nodes[0] is a
+    assert (a + 0).operands.index(0) == 1
+    assert 3 in ad.grad(lambda xs: 3 * xs[0])(ad.IdentityList([1.0]))
