@@ -69,8 +69,10 @@ else:
         return getattr(compiled, name, None) or getattr(mean, name)
 
     def __dir__() -> list[str]:
-        return __all__
+        return [*__all__, "__version__"]
 
+
+__version__ = "0.1.0"
 
 # Set here, so that the core need not know about pictures.
 Value._repr_svg_ = preview_as_svg  # type: ignore[attr-defined]
