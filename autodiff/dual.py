@@ -77,6 +77,9 @@ class Dual(Scalar):
             pass
         return super()._binary(op, x, y)
 
+    def _may_be_comparison(self) -> bool:
+        return False
+
     def __repr__(self) -> str:
         return f"Dual({self.primal}, {self.tangent})"
 

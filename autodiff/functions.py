@@ -78,6 +78,11 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     """
     if is_array(condition) or is_array(a) or is_array(b):
         return elementwise(where, (condition, a, b))
+    if type(condition) is int and condition in (-1, -2):
+        raise TypeError(
+            f"the condition is {condition}, which is what Python's ~ makes of a comparison of "
+            "plain numbers. Write (x > 0) ^ True, or x <= 0; to test an integer, write n != 0"
+        )
     if _is_traced(condition):
         return catalogue.where(condition, a, b)
     return _choose(catalogue.where, as_float(number_in(condition)), [a, b], 0 if condition else 1)

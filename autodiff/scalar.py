@@ -11,7 +11,8 @@ from typing import Any, NoReturn, Self, SupportsFloat, TypeVar
 
 from autodiff import catalogue, tracing
 from autodiff.catalogue import add, div, mul, sub
-from autodiff.operation import Number, Operation
+from autodiff.operation import Number, Operation, as_float, is_array
+from autodiff.truth import FALSE, TRUE, is_truth, not_logic
 
 S = TypeVar("S", bound="Scalar")
 
@@ -42,7 +43,9 @@ class Scalar(Number):
     def _compare(self, op: Operation, x: Any, y: Any) -> Any:
         if not (_is_number(x) and _is_number(y)):
             return NotImplemented
-        return bool(op.compute(number_in(x), number_in(y)))
+        a = x.primal if isinstance(x, Scalar) else as_float(x)
+        b = y.primal if isinstance(y, Scalar) else as_float(y)
+        return TRUE if op.compute(a, b) else FALSE
 
     def __add__(self, other: SupportsFloat) -> Self:
         return self._binary(add, self, other)
@@ -92,6 +95,33 @@ class Scalar(Number):
     def __ne__(self, other: object) -> Any:
         return self._compare(catalogue.not_equal, self, other)
 
+    # Where a comparison is itself a number, 0 or 1, logic on it makes another comparison.
+
+    def _may_be_comparison(self) -> bool:
+        return True  # For the numbers that only run rules. Python checked those on floats.
+
+    def _logic(self, other: Any, combine: Operation) -> Any:
+        if is_array(other):
+            return NotImplemented
+        fits = other._may_be_comparison() if isinstance(other, Scalar) else is_truth(other)
+        if not (fits and self._may_be_comparison()):
+            raise not_logic()
+        return self._apply(catalogue.not_equal, (combine(self, other), 0.0))
+
+    def __and__(self, other: Any) -> Any:
+        return self._logic(other, mul)
+
+    def __or__(self, other: Any) -> Any:
+        return self._logic(other, add)
+
+    def __xor__(self, other: Any) -> Any:
+        return self._logic(other, sub)
+
+    def __invert__(self) -> Any:
+        return self ^ True
+
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
+
     # Two nodes may hold equal numbers, so sets and dicts go by identity.
     __hash__ = object.__hash__
 
@@ -109,13 +139,9 @@ class Scalar(Number):
             f"For the number alone use v.data; to keep the derivative, {way_out}"
         )
 
-    def __xor__(self, other: object) -> NoReturn:
-        raise TypeError("in Python a power is x ** 2, not x ^ 2")
-
     def __round__(self, other: object = None) -> NoReturn:
         raise TypeError("rounding has no useful slope: use v.data, or f'{v:.3f}' to print")
 
-    __rxor__ = __xor__
     __mod__ = __floordiv__ = __round__
 
     __neg__ = _method(catalogue.neg)

@@ -170,18 +170,12 @@ class Value(Scalar):
         return tracing.active()
 
     def _compare(self, op: Operation, x: Any, y: Any) -> Any:
-        answer = super()._compare(op, x, y)
-        return (
-            self._apply(op, (x, y)) if tracing.active() and answer is not NotImplemented else answer
-        )
+        if tracing.active():
+            return Scalar._binary(self, op, x, y)
+        return Scalar._compare(self, op, x, y)
 
-    def __and__(self, other: Any) -> Value:
-        return self._apply(catalogue.minimum, (self, other)) if tracing.active() else NotImplemented
-
-    def __or__(self, other: Any) -> Value:
-        return self._apply(catalogue.maximum, (self, other)) if tracing.active() else NotImplemented
-
-    __rand__, __ror__ = __and__, __or__
+    def _may_be_comparison(self) -> bool:
+        return self.op in _COMPARISONS
 
     def __bool__(self) -> bool:
         tracing.forbid("branches on a Value", "use ad.where(test, a, b), ad.max or ad.maximum")
@@ -218,6 +212,7 @@ def make_node(
 
 
 _allocate = object.__new__
+_COMPARISONS = (catalogue.less, catalogue.less_equal, catalogue.equal, catalogue.not_equal)
 _USUAL_TYPES = frozenset([Value, float])
 
 
