@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from autodiff import catalogue, tracing
+from autodiff import catalogue, containers, tracing
 from autodiff.errors import DomainError
 from autodiff.operation import Number, Operation, as_float, elementwise, is_array
 from autodiff.scalar import number_in
@@ -18,7 +18,7 @@ def sum(xs: Iterable[Any]) -> Any:
     >>> sum([Value(1.0), Value(2.0), 3])
     Value(data=6.0, grad=0.0, op='sum')
     """
-    return _reduce(catalogue.sum, _numbers(xs) or [0.0])
+    return _reduce(catalogue.sum, containers.every_number(xs) or [0.0])
 
 
 def max(xs: Iterable[Any]) -> Any:
@@ -36,11 +36,9 @@ def dot(xs: Iterable[Any], ys: Iterable[Any]) -> Any:
     Value(data=11.0, grad=0.0, op='dot')
     """
     if type(xs) is not list or type(ys) is not list:
-        if getattr(xs, "ndim", 1) > 1 or getattr(ys, "ndim", 1) > 1:
-            raise ValueError("dot takes two vectors; for matrices use the @ operator")
-        xs, ys = _numbers(xs), _numbers(ys)
+        xs, ys = containers.paired(xs, ys)
     if len(xs) != len(ys):
-        raise ValueError(f"dot needs two vectors of one length, not {len(xs)} and {len(ys)}")
+        raise containers.unequal_lengths(xs, ys)
     return catalogue.dot.apply(xs + ys) if xs else 0.0
 
 
@@ -77,6 +75,8 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     2.0
     """
     if is_array(condition) or is_array(a) or is_array(b):
+        for operand in (condition, a, b):
+            containers.require_no_masked_entry(operand)
         return elementwise(where, (condition, a, b))
     if type(condition) is int and condition in (-1, -2):
         raise TypeError(
@@ -89,14 +89,28 @@ def where(condition: Any, a: Any, b: Any) -> Any:
 
 
 def pick(xs: Iterable[Any], index: Any) -> Any:
-    """`xs[index]`, in a form that compiles when the index is a Value."""
-    xs = _numbers(xs)
+    """`xs[index]`, in a form that compiles when the index is a Value. A row comes as a list.
+
+    >>> pick([[1, 2], [3, 4]], Value(1.0))
+    [3, 4]
+    """
+    entries = containers.by_position(xs)
+    has_rows = len(entries) > 0 and (isinstance(entries[0], (list, tuple)) or is_array(entries[0]))
     if _is_traced(index):
-        return catalogue.pick.apply([index, *xs])
-    position = as_float(number_in(index))
-    if not (position.is_integer() and -len(xs) <= position < len(xs)):
-        raise IndexError(f"cannot pick position {position:g} out of {len(xs)} numbers")
-    return _choose(catalogue.pick, position % len(xs), xs, int(position) % len(xs))
+        if not has_rows:
+            return catalogue.pick.apply([index, *entries])
+        rows = list(map(containers.by_position, entries))
+        if len(set(map(len, rows))) > 1:
+            raise ValueError("to be compiled, pick needs rows of one length")
+        return [pick(column, index) for column in zip(*rows, strict=True)]
+    position, size = as_float(number_in(index)), len(entries)
+    if not (position.is_integer() and -size <= position < size):
+        raise IndexError(
+            f"cannot pick position {position:g} out of {size} {'rows' if has_rows else 'numbers'}"
+        )
+    if has_rows:
+        return list(containers.by_position(entries[int(position)]))
+    return _choose(catalogue.pick, position % size, list(entries), int(position) % size)
 
 
 def assign(leaf: Value, new: Any) -> None:
@@ -125,14 +139,8 @@ def _reduce(op: Operation, xs: list[Any]) -> Any:
     return xs[0] if len(xs) == 1 and isinstance(xs[0], Number) else op.apply(xs)
 
 
-def _numbers(xs: Any) -> list[Any]:
-    if isinstance(xs, (Number, int, float)):
-        raise TypeError("expected a list of numbers, not one number")
-    return xs.ravel().tolist() if hasattr(xs, "ravel") else list(xs)
-
-
 def _some_numbers(xs: Any, function: str) -> list[Any]:
-    numbers = _numbers(xs)
+    numbers = containers.every_number(xs)
     if not numbers:
         raise ValueError(f"{function} needs at least one number")
     return numbers

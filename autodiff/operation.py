@@ -11,6 +11,7 @@ import functools
 import math
 import numbers
 import operator
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 from typing import Any, Self, TypeVar, overload
@@ -22,6 +23,11 @@ Rule = Callable[..., Any]
 
 # How Python says that a result does not exist: 1 / 0, math.exp(1000), math.log(-1).
 UNDEFINED = (ArithmeticError, ValueError)
+
+MASKED_ENTRY = (
+    "a masked entry has no number to use here: "
+    "leave such entries out with .compressed(), or give them one with .filled(number)"
+)
 
 
 class Number:
@@ -176,6 +182,8 @@ def as_float(number: Any) -> float:
     if isinstance(number, (float, numbers.Real)):
         return float(number)
     if getattr(number, "ndim", None) == 0 and isinstance(number.item(), numbers.Real):
+        if is_masked(number) and number.mask:
+            raise ValueError(MASKED_ENTRY)
         return float(number.item())
     if isinstance(number, Number):
         raise TypeError(
@@ -195,10 +203,19 @@ def is_array(thing: Any) -> bool:
     return getattr(thing, "ndim", 0) > 0
 
 
+def is_masked(thing: Any) -> bool:
+    """Whether this is one of NumPy's masked arrays. It asks without importing NumPy."""
+    return isinstance(thing, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
+
+
 def elementwise(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     """Apply a function of numbers across arrays, with NumPy's broadcasting."""
     import numpy as np
 
+    if any(map(is_masked, operands)):
+        from autodiff.masked import where_visible
+
+        return where_visible(function, operands)
     with np.errstate(all="ignore"):  # The function raises its own, better errors.
         results = np.frompyfunc(function, len(operands), 1)(*operands)
     return (

@@ -23,7 +23,7 @@ class Recording:
 
     def __init__(self, f: Callable[..., Any], args: Sequence[Any]) -> None:
         start = next_index()
-        numbers, self.input_structure = flatten(tuple(args))
+        numbers, self.input_structure = flatten(tuple(args), for_a_call=True)
         arguments = [+x if isinstance(x, Value) else Value(x) for x in numbers]
         self.results, self.output_structure = results_of(f, self.input_structure.rebuild(arguments))
         graph = ancestors(arguments + self.results, since=start)
@@ -91,7 +91,7 @@ def results_of(f: Callable[..., Any], args: Sequence[Any]) -> tuple[list[Value],
 
 def leaves_for(args: Sequence[Any]) -> tuple[list[Value], Structure]:
     """A leaf for every number in the arguments. One that is a leaf already stands for itself."""
-    numbers, structure = flatten(tuple(args))
+    numbers, structure = flatten(tuple(args), for_a_call=True)
     return [
         x if isinstance(x, Value) and not x.op else Value(number_in(x)) for x in numbers
     ], structure

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Self, SupportsFloat, TypeVar
 
 from autodiff import catalogue, tracing
 from autodiff.catalogue import add, div, mul, sub
-from autodiff.operation import Number, Operation, as_float, is_array
+from autodiff.operation import Number, Operation, as_float, is_array, is_masked
 from autodiff.truth import FALSE, TRUE, is_truth, not_logic
 
 S = TypeVar("S", bound="Scalar")
@@ -38,6 +38,8 @@ class Scalar(Number):
     def _binary(self, op: Operation, x: Any, y: Any) -> Self:
         if _is_number(x) and _is_number(y):
             return self._apply(op, (x, y))
+        if is_masked(x) or is_masked(y):
+            return op(x, y)  # type: ignore[no-any-return]
         return NotImplemented  # type: ignore[no-any-return]  # An array may know what to do.
 
     def _compare(self, op: Operation, x: Any, y: Any) -> Any:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from autodiff.containers import plain_array, require_plain_meaning
 from autodiff.operation import Number, as_float, is_array
 
 
@@ -80,8 +81,11 @@ class Structure(NamedTuple):
 NUMBER = Structure("number")
 
 
-def flatten(thing: Any) -> tuple[list[Any], Structure]:
-    """The numbers inside nested containers, as floats or Values, and their structure."""
+def flatten(thing: Any, *, for_a_call: bool = False) -> tuple[list[Any], Structure]:
+    """The numbers inside nested containers, as floats or Values, and their structure.
+
+    `for_a_call` says that a user's function will get the rebuilt containers in place of these.
+    """
     numbers: list[Any] = []
 
     def visit(part: Any) -> Structure:
@@ -93,9 +97,9 @@ def flatten(thing: Any) -> tuple[list[Any], Structure]:
         if isinstance(part, (list, tuple)):
             return Structure(type(part), (), tuple(map(visit, part)))
         if is_array(part):
-            import numpy as np
-
-            array = np.asarray(part)
+            if for_a_call:
+                require_plain_meaning(part)
+            array = plain_array(part)
             for element in array.ravel().tolist():
                 numbers.append(element if isinstance(element, Number) else as_float(element))
             return Structure("array", array.shape)
