@@ -1,5 +1,7 @@
 import math
+import pickle
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -115,3 +117,10 @@ def test_nodes_are_searched_by_identity_and_constants_by_value():
     assert nodes[0] is a
     assert (a + 0).operands.index(0) == 1
     assert 3 in ad.grad(lambda xs: 3 * xs[0])(ad.IdentityList([1.0]))
+
+
+def test_what_the_first_release_pickled_still_opens():
+    path = Path(__file__).parents[1] / "data" / "graph-0.1.0.pickle"
+    x, root, dual = pickle.loads(path.read_bytes())  # x = 3, x³ + 2x², and Dual(2, 5)
+    root.backward()
+    assert (root.data, x.grad, ad.exp(dual - 2).tangent) == (45, 39, 5)
