@@ -106,5 +106,6 @@ def not_logic() -> TypeError:
     """The error for logic on a number that is no comparison."""
     return TypeError(
         "~, &, | and ^ work only on comparisons, each in its own brackets: (x > 0) & (n != 0). "
+        "On a comparison of plain floats, Python's ~ gives an integer: write (x > 0) ^ True. "
         "And in Python a power is x ** 2, not x ^ 2"
     )

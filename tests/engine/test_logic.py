@@ -28,7 +28,8 @@ def test_logic_is_numpys_in_every_mode(test):
     compiled = ad.compile(ad.grad(f), 0.5, 0.5)
     for x, y in itertools.product([-1.0, 1.0], repeat=2):
         expected = 3 * test(np.float64(x), np.float64(y))
-        assert ad.grad(f)(x, y) == f(Dual(x, 1), Dual(y)).tangent == compiled(x, y) == expected
+        assert ad.grad(f, (0, 1))(x, y)[0] == f(Dual(x, 1), Dual(y)).tangent == expected
+        assert compiled(x, y) == expected
 
 
 @pytest.mark.parametrize(
