@@ -15,9 +15,8 @@ MASKED = np.ma.array([2.0, -7.0, 5.0], mask=[False, True, False])
     "f",
     [
         lambda p, d: np.sum((p - d) ** 2),
-        lambda p, d: np.sum(np.square(d - p)),
         lambda p, d: np.mean(1 / (p * d) + d / (p + d)),
-        lambda p, d: ad.sum(ad.log(d * p)),
+        lambda p, d: ad.sum(ad.log(p * d)),
         lambda p, d: ad.mean(p**d),
         lambda p, d: ad.max(-(p * d)),
         lambda p, d: ad.logsumexp(ad.hypot(d, p)),
@@ -29,6 +28,14 @@ def test_masked_entries_are_left_out(f, data):
     assert ad.value_and_grad(f)(1.5, data) == pytest.approx((value, slope))
     assert f(Dual(1.5, 1), data).tangent == pytest.approx(slope)
     assert ad.compile(lambda p: f(p, data), 1.0)(1.5) == pytest.approx(value)
+
+
+@pytest.mark.parametrize("data", [MASKED, np.ma.masked_invalid([2, np.nan, 5])])
+def test_a_result_that_numpy_makes_keeps_its_mask(data):
+    assert ad.grad(lambda p: np.sum(np.square(data - p)))(1.0) == -10
+    assert ad.grad(lambda p: ad.sum(ad.log(data * p)))(1.0) == 2
+    gradient = ad.grad(lambda w: np.sum(np.square(w - data)))(np.ones(3))
+    assert gradient.tolist() == [-2, 0, -8]
 
 
 def test_dot_leaves_out_a_pair_with_a_masked_entry():
