@@ -5,7 +5,7 @@ from typing import Any
 
 import autodiff as ad
 from nn.arrays import as_list, is_nested
-from nn.initialisation import Init, Rng, generator
+from nn.initialisation import Init, Rng, check_size, generator
 from nn.losses import softmax
 from nn.module import Module
 from nn.perceptron import Layer
@@ -20,6 +20,7 @@ class SelfAttention(Module):
     def __init__(
         self, dim: int, causal: bool = False, *, init: Init = None, rng: Rng = None
     ) -> None:
+        check_size([(dim, dim)] * 3)
         rng = generator(rng)
         self.dim, self.causal = dim, causal
         self.query = Layer(dim, dim, None, init=init, rng=rng)

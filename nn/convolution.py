@@ -65,7 +65,10 @@ class Conv2d(Module):
 
 
 class MaxPool2d(Module):
-    """The largest number of each `size` × `size` tile. Rows and columns left over are dropped."""
+    """The largest number of each `size` × `size` tile. Rows and columns left over are dropped.
+
+    Equal largest numbers share the gradient. PyTorch gives it all to the first.
+    """
 
     def __init__(self, size: int) -> None:
         self.size = checks.count("size", size)

@@ -10,7 +10,8 @@ import autodiff as ad
 from autodiff import Value
 from nn import checks
 from nn.arrays import as_list, is_nested
-from nn.module import Module, contents, leaves_in
+from nn.contents import Contents, Part, leaves_in
+from nn.module import Module
 
 
 def squared_error(z: Any, y: Any) -> Any:
@@ -74,15 +75,35 @@ def hinge(z: Any, y: Any) -> Any:
 
 
 def weight_decay(model: Module, lam: float) -> Any:
-    """(λ/2) Σ w², over the model's weights and not its biases."""
+    """(λ/2) Σ w², over the model's weights and not its biases. See `Module.no_decay`."""
     weights = weights_of(model) or [Value(0.0)]
     return checks.amount("lam", lam) / 2 * ad.dot(weights, weights)
 
 
 def weights_of(model: Module) -> list[Value]:
-    """The parameters that decay: all but those in an attribute named like `b`, `bias` or `gain`."""
-    exempt = re.compile(r"(^|\.)(b\d*|bs|\w*bias\w*|gain)(\.\d+)*$")
-    return leaves_in(part for name, part in contents(model).items() if not exempt.search(name))
+    """The parameters that decay: all but those in a `no_decay`, and the biases and gains."""
+    groups = Contents(model).groups
+    decayed = set(leaves_in(group for group in groups if not _is_named_like_a_bias(group)))
+    decayed -= set(leaves_in(filter(_is_in_no_decay, groups)))
+    return [parameter for parameter in model.parameters() if parameter in decayed]
+
+
+def _is_in_no_decay(group: Part) -> bool:
+    return any(key in (module.no_decay or ()) for module, key in group.route)
+
+
+def _is_named_like_a_bias(group: Part) -> bool:
+    """Go by the whole words of its name in its module: `b_out` and `outBias`, not `unbiased`."""
+    module, key = group.route[-1]
+    if module.no_decay is not None:
+        return False
+    name = group.name[f".{group.name}.".rfind(f".{key}.") :]
+    words = set(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
+    lowered = {word.lower() for word in words}
+    if lowered & {"bias", "biases", "gain", "gains"}:
+        return True
+    # A capital B is a matrix, and so is w_b.
+    return bool(words & {"b", "bs"}) and not lowered & {"w", "weight", "weights"}
 
 
 def _shifted(z: Any) -> list[Any]:

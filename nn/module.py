@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +12,21 @@ import numpy as np
 from autodiff import IdentityList, Value
 from nn import frames, modes, storage
 from nn.arrays import as_rows
+from nn.contents import Contents, Walkable, note_computed_values
+from nn.initialisation import activation_name, is_operation
+from nn.optimisers import Optimizer
 
 
-class Module:
+def _noting_computed_values(initialise: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(initialise)
+    def initialise_and_note(self: Module, /, *args: Any, **options: Any) -> None:
+        initialise(self, *args, **options)
+        note_computed_values(self)
+
+    return initialise_and_note
+
+
+class Module(Walkable):
     """The base of every network. Keep leaf Values in attributes, and define `__call__`.
 
     >>> class Line(Module):
@@ -28,10 +41,24 @@ class Module:
     Attributes:
         training: Whether it is in training mode, which `train` and `eval` set.
         columns: The names of its inputs, if `fit` was given a data frame; otherwise None.
+        buffers: The names of the attributes whose leaves are saved, but are no parameters.
+        no_decay: The names of the attributes that weight decay leaves out. If it is None, those
+            named like a bias or a gain are left out.
     """
 
     training = True
     columns: tuple[str, ...] | None = None
+    _weights: tuple[str, ...] = ()  # Attributes that must never hold a computed Value
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in ("__init__", "__post_init__"):
+            if name in vars(cls):
+                setattr(cls, name, _noting_computed_values(vars(cls)[name]))
+
+    def __post_init__(self, *_: Any) -> None:
+        """The end of the `__init__` of a subclass that is a dataclass."""
+        note_computed_values(self)
 
     def __call__(self, x: Any) -> Any:
         """The output for one example."""
@@ -45,12 +72,14 @@ class Module:
         return [self(x) for x in rows]
 
     def parameters(self) -> list[Value]:
-        """The leaves in attributes, sub-modules, lists, dicts and arrays, each once, in order."""
-        return IdentityList(leaves_in(contents(self).values()))
+        """The leaves that it holds, in containers, objects and functions too, each once."""
+        contents = Contents(self)
+        contents.check()
+        return IdentityList(contents.parameters())
 
     def modules(self) -> list[Module]:
         """This module and every module inside it, each once, in order."""
-        return [part for part in contents(self).values() if isinstance(part, Module)]
+        return IdentityList(part.thing for part in Contents(self).modules)
 
     def train(self, mode: bool = True) -> Self:
         """Put this module and every module inside it in training mode."""
@@ -67,70 +96,43 @@ class Module:
         for parameter in self.parameters():
             parameter.grad = 0.0
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the parameters and running statistics to an .npz file, whole or not at all."""
-        storage.save(path, state_of(self))
+    def save(self, path: str | os.PathLike[str], optimizer: Optimizer | None = None) -> None:
+        """Write the model's numbers, and the optimiser's, to an .npz file, whole or not at all."""
+        Contents(self).check()
+        storage.save(path, self, optimizer)
 
-    def load(self, path: str | os.PathLike[str]) -> Self:
-        """Read what `save` wrote for a model of this shape. On an error, nothing changes."""
-        storage.load(path, state_of(self))
+    def load(self, path: str | os.PathLike[str], optimizer: Optimizer | None = None) -> Self:
+        """Read what `save` wrote for a model built like this one. On an error, nothing changes."""
+        Contents(self).check()
+        storage.load(path, self, optimizer)
         return self
 
     def _state(self) -> dict[str, Any]:
         """What to save, by name."""
         return vars(self)
 
+    def _activations(self) -> dict[str, str]:
+        """What its activations are called, by where it keeps them."""
+        held = dict(vars(self))
+        for name, steps in list(held.items()):
+            if isinstance(steps, (list, tuple)):
+                held |= {f"{name}.{i}": step for i, step in enumerate(steps) if callable(step)}
+        return {name: activation_name(part) for name, part in held.items() if is_operation(part)}
+
     def _mixes_examples(self) -> bool:
         """Whether an example's output in `batch` may depend on the other examples."""
         return type(self).batch is not Module.batch or modes.needs_whole_batches(self)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({len(self.parameters())} parameters)"
-
-
-def contents(model: Module, parts: Callable[[Module], Mapping[str, Any]] = vars) -> dict[str, Any]:
-    """Every module, leaf, and list or array of leaves in a model, under its dotted name."""
-    found: dict[str, Any] = {}
-    seen: dict[int, Any] = {}  # A module may be used twice, or refer to its owner.
-
-    def visit(name: str, thing: Any) -> None:
-        is_list = isinstance(thing, (list, tuple)) or (
-            isinstance(thing, np.ndarray) and thing.dtype == object and thing.ndim > 0
-        )
-        if _is_leaf(thing) or (is_list and len(thing) and all(map(_is_leaf, _flat(thing)))):
-            found[name] = thing
-        elif (is_list or isinstance(thing, (Module, dict))) and id(thing) not in seen:
-            seen[id(thing)] = thing
-            if isinstance(thing, Module):
-                found[name] = thing
-                thing = parts(thing)
-            for key, child in enumerate(thing) if is_list else thing.items():
-                visit(f"{name}.{key}" if name else str(key), child)
-
-    visit("", model)
-    return found
-
-
-def leaves_in(parts: Iterable[Any]) -> list[Value]:
-    """The distinct leaves in some of a model's `contents`."""
-    leaves: list[Value] = []
-    for part in parts:
-        if isinstance(part, Value):
-            leaves.append(part)
-        elif not isinstance(part, Module):
-            leaves.extend(_flat(part))
-    return list(dict.fromkeys(leaves))
+        return f"{type(self).__name__}({len(Contents(self).parameters())} parameters)"
 
 
 def state_of(model: Module) -> dict[str, Any]:
-    """A model's parameters and running statistics, as named arrays of leaves."""
-    named = contents(model, lambda module: module._state()).items()
-    return {name: np.asarray(part, object) for name, part in named if not isinstance(part, Module)}
+    """A model's parameters and buffers, as named arrays of leaves."""
+    groups = storage.State(model).groups
+    return {name: np.asarray(group.thing, object) for name, group in groups.items()}
 
 
-def _is_leaf(thing: Any) -> bool:
-    return isinstance(thing, Value) and thing.op is None
-
-
-def _flat(things: Any) -> Any:
-    return things.flat if isinstance(things, np.ndarray) else things
+def leaves_in(arrays: Iterable[Any]) -> list[Value]:
+    """The distinct leaves in some arrays of leaves."""
+    return list(dict.fromkeys(leaf for array in arrays for leaf in array.flat))

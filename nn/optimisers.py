@@ -168,4 +168,4 @@ def _distinct_leaves(params: Iterable[Value]) -> list[Value]:
     leaves = list(params) if isinstance(params, Iterable) else []
     if not leaves or not all(isinstance(leaf, Value) and leaf.op is None for leaf in leaves):
         raise ValueError("expected a list of one or more leaf Values, such as model.parameters()")
-    return list(dict.fromkeys(leaves))
+    return ad.IdentityList(dict.fromkeys(leaves))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,18 @@ import autodiff as ad
 from autodiff import Value
 from nn import checks
 from nn.arrays import Floats, as_list, as_vector, data_of, grad_of, is_nested, set_data
+from nn.holders import attributes_of
 from nn.initialisation import (
     Activation,
     Init,
     Rng,
     activation_function,
+    check_size,
     default_init,
     draw_weights,
     generator,
 )
+from nn.initialisation import activation_name as activation_name
 from nn.module import Module
 
 
@@ -29,6 +33,8 @@ class Neuron(Module):
 
     `nonlin=False`, as in micrograd, means `activation=None`.
     """
+
+    _weights = ("w", "b")
 
     def __init__(
         self,
@@ -54,6 +60,9 @@ class Neuron(Module):
     def activate(self, z: Any) -> Any:
         """h = activation(z)."""
         return z if self.activation is None else self.activation(z)
+
+    def _activations(self) -> dict[str, str]:
+        return {**super()._activations(), "activation": activation_name(self.activation)}
 
     def __repr__(self) -> str:
         return f"Neuron({len(self.w)}, {activation_name(self.activation)})"
@@ -98,7 +107,7 @@ class Layer(Module):
     @property
     def weight(self) -> Floats:
         """A copy of the weights, of shape (nout, nin). Assign an array to set them."""
-        return data_of(self._state()["weight"])
+        return data_of(self._arrays()["weight"])
 
     @weight.setter
     def weight(self, numbers: Any) -> None:
@@ -107,7 +116,7 @@ class Layer(Module):
     @property
     def bias(self) -> Floats:
         """A copy of the biases. Assign an array to set them."""
-        return data_of(self._state()["bias"])
+        return data_of(self._arrays()["bias"])
 
     @bias.setter
     def bias(self, numbers: Any) -> None:
@@ -116,25 +125,37 @@ class Layer(Module):
     @property
     def weight_grad(self) -> Floats:
         """The weights' `.grad`, of shape (nout, nin)."""
-        return grad_of(self._state()["weight"])
+        return grad_of(self._arrays()["weight"])
 
     @property
     def bias_grad(self) -> Floats:
         """The biases' `.grad`."""
-        return grad_of(self._state()["bias"])
+        return grad_of(self._arrays()["bias"])
 
     def _set(self, name: str, numbers: Any) -> None:
-        leaves = self._state()[name]
+        leaves = self._arrays()[name]
         array = checks.finite_array(f"the {name}", np.atleast_1d(numbers))
         if array.shape != leaves.shape:
             raise ValueError(f"the {name} of {self} has shape {leaves.shape}, not {array.shape}")
         set_data(leaves.flat, array)
 
-    def _state(self) -> dict[str, Any]:
-        others = {name: part for name, part in vars(self).items() if name != "neurons"}
+    def _arrays(self) -> dict[str, Any]:
         weights = np.fromiter((w for neuron in self.neurons for w in neuron.w), object)
         biases = np.fromiter((neuron.b for neuron in self.neurons), object)
-        return {"weight": weights.reshape(len(biases), -1), "bias": biases, **others}
+        return {"weight": weights.reshape(len(biases), -1), "bias": biases}
+
+    def _state(self) -> dict[str, Any]:
+        # Whatever else the neurons hold, such as an activation with a parameter, is an indirect
+        # part: if the model also keeps it in an attribute, it is saved under that name.
+        rest = SimpleNamespace()
+        for i, neuron in enumerate(self.neurons):
+            held = attributes_of(neuron).items()
+            setattr(rest, str(i), {name: part for name, part in held if name not in ("w", "b")})
+        return {**self._arrays(), **vars(self), "neurons": rest}
+
+    def _activations(self) -> dict[str, str]:
+        names = [activation_name(neuron.activation) for neuron in self.neurons]
+        return {"activation": names[0] if len(set(names)) == 1 else ", ".join(names)}
 
     def __repr__(self) -> str:
         nin, nout = len(self.neurons[0].w), len(self.neurons)
@@ -163,6 +184,7 @@ class MLP(Module):
         sizes = [nin, *as_list(nouts)]
         if len(sizes) < 2:
             raise ValueError("an MLP needs at least one layer: MLP(2, [16, 1])")
+        check_size(itertools.pairwise(sizes))
         activations = [activation_function(activation)] * (len(sizes) - 2) + [None]
         init, rng = default_init(activation) if init is None else init, generator(rng)
         self.layers = [
@@ -207,16 +229,10 @@ def relu_interpolant(f: Callable[[float], Any], a: float, b: float, pieces: int)
     """
     if not a < b:
         raise ValueError(f"the interval needs a < b, not a = {a} and b = {b}")
-    knots = np.linspace(a, b, checks.count("pieces", pieces) + 1)
+    check_size([(1, checks.count("pieces", pieces)), (pieces, 1)])
+    knots = np.linspace(a, b, pieces + 1)
     heights = checks.finite_array("f at the knots", data_of([f(x) for x in knots.tolist()]))
     slopes = np.diff(heights) / np.diff(knots)
     return MLP.from_arrays(
         [np.ones((pieces, 1)), [np.diff(slopes, prepend=0)]], [-knots[:-1], heights[:1]]
     )
-
-
-def activation_name(activation: Any) -> str:
-    """What to call an activation function."""
-    if activation is None:
-        return "linear"
-    return str(getattr(activation, "name", None) or getattr(activation, "__name__", activation))

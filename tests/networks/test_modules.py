@@ -1,8 +1,10 @@
 import copy
 import json
+import logging
 import math
 import pickle
 import random
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from sklearn.datasets import make_moons
 import autodiff as ad
 import nn
 from autodiff import Value
+from tests.networks.holders import HOLDERS, Scale
 from tests.networks.zoo import OPTIMISERS, ZOO, numbers, specimen
 
 PYTORCH = json.loads((Path(__file__).parent.parent / "data" / "pytorch_figures.json").read_text())
@@ -103,6 +106,12 @@ def test_losses_are_stable():
         (lambda: nn.Layer(2, 2, "rleu"), "activation"),
         (lambda: nn.MLP(2, [0]), "width"),
         (lambda: nn.MLP.from_arrays([np.ones((2, 3))] * 2, [[0, 0]] * 2), "shape"),
+        (lambda: nn.MLP(784, [4096, 4096, 10]), "20,037,642 parameters.*limit"),
+        (lambda: nn.MLP(1000, [1000] * 5), "limit"),
+        (lambda: nn.Neuron(10**12), "limit"),
+        (lambda: nn.Conv2d(1000, 1000, 3), "limit"),
+        (lambda: nn.SelfAttention(2000), "limit"),
+        (lambda: nn.relu_interpolant(abs, 0, 1, 10**10), "limit"),
         (lambda: nn.hinge(Value(1), 0), "-1 or 1"),
         (lambda: nn.cross_entropy([1, 2], [0, 1]), "class index"),
         (lambda: nn.SGD(nn.Neuron(1), 0.1), "parameters"),
@@ -159,3 +168,112 @@ def test_train_and_eval_set_every_module_inside():
     assert all(module.training for module in model.modules())
     assert not any(module.training for module in model.eval().modules())
     assert all(module.training for module in model.train().modules())
+
+
+class Holding(nn.Module):
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_leaf_is_trained_however_it_is_held(holder):
+    slope = Value(1.0)
+    step = HOLDERS[holder](slope)
+    model = nn.Sequential(lambda x: step(x[0]))
+    assert list(map(id, model.parameters())) == [id(slope)]
+    (model([Value(3.0)]) * 2).backward()
+    nn.SGD(model.parameters(), lr=0.5).step()
+    assert slope.data == 1 - 0.5 * 6
+
+
+def test_modules_are_found_through_functions_and_listed_by_identity():
+    @dataclass
+    class Equal(nn.Module):
+        pass
+
+    inner = Equal()
+    model = nn.Sequential(lambda x: inner(x)).eval()
+    assert inner in model.modules() and Equal() not in model.modules() and not inner.training
+
+
+def test_libraries_and_compiled_code_bring_no_strange_leaves():
+    weight, logger = Value(2.0), logging.Logger("log")
+    logger.stranger = Value(0.0)
+    model = Holding(logger=logger, np=np, fast=ad.compile(lambda x: weight * x, 1.0))
+    assert list(map(id, model.parameters())) == [id(weight)]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        (lambda: {"w": [Value(1.0) * 0.1]}, r"inner\.w\.0 is computed"),
+        (lambda: {"w": np.array([[Value(1.0)]]) / 3}, r"inner\.w\.0\.0 is computed"),
+        (lambda: {"box": Scale(-Value(1.0))}, r"inner\.box\.a is computed"),
+        (lambda: {"f": HOLDERS["global"](Value(1.0) / 2)}, r"inner\.f\.a is computed"),
+        (lambda: {"w": {Value(1.0)}}, r"inner\.w is a set"),
+        (lambda: {"w": Value(1.0), "no_decay": "w"}, "list of names"),
+        (lambda: {"w": Value(1.0), "buffers": ["v"]}, "list of names"),
+    ],
+)
+def test_a_weight_that_would_be_lost_is_named(attributes, message, tmp_path):
+    model = Holding(inner=Holding(**attributes()))
+    for call in (model.parameters, lambda: model.save(tmp_path / "model")):
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+def test_computed_weights_are_named_in_a_dataclass_a_copy_and_a_neuron():
+    @dataclass
+    class Line(nn.Module):
+        w: Value
+
+    neuron = nn.Neuron(1)
+    neuron.w = [w * 0.5 for w in neuron.w]
+    for model in (Line(Value(1.0) * 2), copy.deepcopy(Holding(w=Value(1.0) * 2)), neuron):
+        with pytest.raises(ValueError, match=r"^w.* is computed"):
+            model.parameters()
+
+
+def test_a_module_may_keep_its_outputs():
+    class Probe(nn.Module):
+        def __init__(self):
+            self.outputs = []
+
+        def __call__(self, x):
+            self.last = [number.relu() for number in x]
+            self.outputs.append(self.last)
+            return self.last
+
+    probe = Probe()
+    probe([Value(1.0)])
+    assert probe.parameters() == []
+    assert len(nn.Sequential(probe, nn.Neuron(1)).parameters()) == 2
+
+
+def test_buffers_are_saved_and_not_trained(tmp_path):
+    def model(seed):
+        return Holding(w=Value(1.0), teacher=nn.Neuron(2, rng=seed), buffers=["teacher"])
+
+    assert len(model(0).parameters()) == 1 and len(nn.BatchNorm(3).parameters()) == 6
+    model(0).save(tmp_path / "model")
+    loaded = model(1).load(tmp_path / "model")
+    assert np.array_equal(numbers(loaded.teacher), numbers(model(0).teacher))
+
+
+def test_weight_decay_goes_by_whole_words():
+    for name in ("b", "b1", "bs", "b_out", "out_b", "Bias", "outBias", "BIAS2", "biases", "gain"):
+        assert nn.weight_decay(Holding(**{name: [[Value(3.0)]]}), 2).data == 0, name
+    for name in ("w", "unbiased_w", "B", "w_b", "embedding", "again"):
+        assert nn.weight_decay(Holding(**{name: [[Value(3.0)]]}), 2).data == 9, name
+    assert nn.weight_decay(Holding(bias=Holding(v=Value(3.0))), 2).data == 9
+
+
+def test_a_module_can_say_what_does_not_decay():
+    model = Holding(b=Value(3.0), shift=Value(5.0), head=nn.Neuron(2), no_decay=["shift", "head"])
+    assert nn.weight_decay(model, 2).data == 9
+
+
+def test_equal_numbers_share_the_gradient_of_a_pool():
+    image = [[[Value(1.0), Value(1.0)], [Value(0.0), Value(0.0)]]]
+    nn.MaxPool2d(2)(image)[0][0][0].backward()
+    assert [pixel.grad for row in image[0] for pixel in row] == [0.5, 0.5, 0, 0]

@@ -4,8 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import autodiff as ad
 import nn
-from tests.networks.zoo import ZOO, numbers, specimen
+from autodiff import Value
+from tests.networks.holders import HOLDERS, Everything
+from tests.networks.zoo import OPTIMISERS, ZOO, numbers, specimen
 
 VERSION_1 = Path(__file__).parent.parent / "data" / "model-version-1.npz"
 
@@ -48,7 +51,15 @@ def rewritten(path, **changes):
         (lambda path: path.write_bytes(b""), "truncated"),
         (lambda path: nn.MLP(2, [3, 2]).save(path), r"layers.1.weight is \(2, 3\)"),
         (lambda path: nn.MLP(2, [3]).save(path), "lacks layers.1"),
-        (lambda path: rewritten(path, format_version=2), "version 2.*upgrade"),
+        (lambda path: rewritten(path, format_version=3), "version 3.*upgrade"),
+        (lambda path: rewritten(path, format_version=0), "damaged"),
+        (lambda path: rewritten(path, format_version="two"), "damaged"),
+        (lambda path: rewritten(path, columns=[1, 2]), "damaged.*columns"),
+        (lambda path: rewritten(path, activations=[["relu"]]), "damaged.*activations"),
+        (lambda path: rewritten(path, **{"model.layers.1.bias": [np.inf]}), "infinite"),
+        (lambda path: nn.MLP(2, [3, 1], "tanh").save(path), "0.activation is tanh.*relu"),
+        (lambda path: path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n")), "damaged"),
+        (lambda path: path.write_text("<html>Sign in</html>"), "not a file that save"),
         (lambda path: rewritten(path, **{"model.layers.1.bias": [np.nan]}), "not a number"),
         (lambda path: rewritten(path, **{"model.layers.1.bias": [None]}), "damaged"),
     ],
@@ -73,3 +84,98 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="no space"):
         nn.Neuron(1).save(path)
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_leaf_in_an_activation_is_saved(holder, tmp_path):
+    nn.MLP(1, [2, 1], HOLDERS[holder](Value(0.25))).save(tmp_path / "model")
+    slope = Value(1.0)
+    nn.MLP(1, [2, 1], HOLDERS[holder](slope)).load(tmp_path / "model")
+    assert slope.data == 0.25
+
+
+def test_version_1_loads_into_a_model_that_now_has_more_to_save(tmp_path):
+    with pytest.warns(UserWarning, match="did not save .*layer.neurons.0.activation.a"):
+        model = Everything().load(VERSION_1.with_name("everything-version-1.npz"))
+    hidden = 31 * (11 * (2 + 5) + 13 * (3 + 7) + 17)
+    assert model([1.0]).data == 29 * (19 * hidden + 23) + 37
+
+    for i, parameter in enumerate(model.parameters()):
+        parameter.data = i
+    model.save(tmp_path / "model")
+    assert np.array_equal(numbers(Everything().load(tmp_path / "model")), numbers(model))
+
+
+def test_activations_are_compared_however_they_are_spelt(tmp_path):
+    def model(first, second):
+        return nn.Sequential(nn.Neuron(1, first), second)
+
+    model("relu", ad.tanh).save(tmp_path / "model")
+    model(Value.relu, Value.tanh).load(tmp_path / "model")
+    for other in (model(None, ad.tanh), model(lambda z: z, ad.tanh), model("relu", ad.sigmoid)):
+        with pytest.raises(ValueError, match="same activation"):
+            other.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("columns", [None, ("größe", "a, b")])
+def test_column_names_come_back(columns, tmp_path):
+    model, twin = nn.Neuron(2), nn.Neuron(2)
+    model.columns, twin.columns = columns, ("old", "names")
+    model.save(tmp_path / "model")
+    assert twin.load(tmp_path / "model").columns == columns
+
+
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("optimiser", OPTIMISERS)
+def test_training_resumes_exactly(optimiser, compile, tmp_path):
+    model, loss, X, y = specimen("batchnorm")
+    options = {"loss": loss, "epochs": 2, "batch_size": 4, "rng": 0, "compile": compile}
+    optimizer = OPTIMISERS[optimiser](model.parameters())
+    nn.fit(model, X, y, optimizer=optimizer, **options)
+    model.save(tmp_path / "model", optimizer)
+
+    twin = ZOO["batchnorm"][0]()
+    resumed = type(optimizer)(twin.parameters(), lr=9.0)
+    twin.load(tmp_path / "model", resumed)
+    nn.fit(model, X, y, optimizer=optimizer, **options)
+    nn.fit(twin, X, y, optimizer=resumed, **options)
+    assert np.array_equal(nn.predict(twin, X), nn.predict(model, X))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path, saved: saved.save(path), "no optimiser"),
+        (lambda path, saved: saved.save(path, nn.SGD(saved.parameters(), 1)), "SGD, not of Adam"),
+        (lambda path, saved: saved.save(path, nn.Adam(saved.parameters()[::-1])), "order"),
+        (lambda path, _: rewritten(path, **{"optimizer.state": np.ones(3)}), "damaged.*state"),
+        (lambda path, _: rewritten(path, **{"optimizer.lr": -1}), "damaged.*lr"),
+        (lambda path, _: rewritten(path, **{"optimizer.step": 1}), "has step"),
+    ],
+)
+def test_a_wrong_optimiser_changes_nothing(damage, message, tmp_path):
+    path, saved, model = tmp_path / "model.npz", nn.Neuron(2, rng=0), nn.Neuron(2, rng=1)
+    saved.save(path, nn.Adam(saved.parameters(), lr=0.5))
+    damage(path, saved)
+    before, optimizer = numbers(model), nn.Adam(model.parameters(), lr=0.25)
+    with pytest.raises(ValueError, match=message):
+        model.load(path, optimizer)
+    assert np.array_equal(numbers(model), before) and optimizer.lr == 0.25
+
+
+def test_what_could_not_be_loaded_is_not_saved(tmp_path):
+    model = nn.Neuron(1)
+    with pytest.raises(ValueError, match="not this model's"):
+        model.save(tmp_path / "model", nn.Adam(nn.Neuron(1).parameters()))
+    model.b.data = np.inf
+    with pytest.raises(ValueError, match="b holds an infinite weight"):
+        model.save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+def test_separate_weights_do_not_load_into_tied_ones(tmp_path):
+    model = nn.Sequential(nn.Neuron(1, rng=0), nn.Neuron(1, rng=1))
+    model.save(tmp_path / "model")
+    model[1].w = model[0].w
+    with pytest.raises(ValueError, match="shares its weights"):
+        model.load(tmp_path / "model")

@@ -1,0 +1,228 @@
+"""The walk through a model that finds its modules and its Values, and names them."""
+
+from __future__ import annotations
+
+import types
+from collections import UserDict, UserList, deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff import Value
+from nn.holders import globals_of, held_by, package_of, slots_of
+
+PLAIN = frozenset([int, float, bool, str, type(None), np.float64])
+LISTS = (list, tuple, UserList, np.ndarray)
+DICTS = (dict, UserDict, types.MappingProxyType)
+
+
+class Walkable:
+    """What the walk needs of a module. `Module` is its one subclass."""
+
+    buffers: Sequence[str] = ()
+    no_decay: Sequence[str] | None = None
+
+
+# The modules on the way to a part, each with the attribute that leads on from it
+Route = tuple[tuple[Any, str], ...]
+
+
+class Part(NamedTuple):
+    """Something in a model. It is `direct` if only modules, lists and dicts lead to it."""
+
+    name: str
+    thing: Any
+    route: Route
+    direct: bool
+
+    @property
+    def leaves(self) -> Any:
+        """The Values of a part that is a Value, or a list or an array of them."""
+        return [self.thing] if isinstance(self.thing, Value) else _flat(self.thing)
+
+    @property
+    def is_buffer(self) -> bool:
+        """Whether it is saved but not trained, as the running statistics of our own modules are."""
+        return any(key == "_running" or key in module.buffers for module, key in self.route)
+
+
+class Contents:
+    """All that a model holds. `inside` gives a module's attributes.
+
+    The direct parts come first. So a weight has the same name and place whether or not some
+    lambda also refers to it.
+
+    Attributes:
+        modules: The model and the modules inside it, each once.
+        groups: The leaves, and the lists and arrays that hold nothing but leaves.
+        computed: The Values that are no leaves.
+        sets: The sets, which have no order to name their members by.
+    """
+
+    def __init__(self, model: Walkable, inside: Callable[[Any], Mapping[str, Any]] = vars) -> None:
+        self.modules: list[Part] = []
+        self.groups: list[Part] = []
+        self.computed: list[Part] = []
+        self.sets: list[Part] = []
+        self._inside = inside
+        self._seen: dict[int, Any] = {}  # A module may be used twice, or refer to its owner.
+        self._holders: deque[Part] = deque()
+        self._packages: set[str] = set()
+        self._visit(Part("", model, (), True))
+        while self._holders:
+            holder = self._holders.popleft()
+            self._enter(holder._replace(direct=False), self._held_by(holder.thing).items())
+        self._drop_aliases()
+
+    def parameters(self) -> list[Value]:
+        """The leaves that are trained, each once."""
+        leaves = leaves_in(self.groups)
+        buffers = set(leaves_in(group for group in self.groups if group.is_buffer))
+        return [leaf for leaf in leaves if leaf not in buffers] if buffers else leaves
+
+    def check(self) -> None:
+        """Refuse a model with weights that could be neither trained nor saved."""
+        for part in self.modules:
+            _check_declarations(part.thing)
+        weights = [part for part in self.computed if _is_meant_as_weight(part)]
+        known = set(leaves_in(self.groups)) if weights or self.sets else set()
+        for part in weights:
+            if any(node.op is None and node not in known for node in part.thing.nodes()):
+                raise ValueError(
+                    f"{part.name} is computed ({part.thing.op.name}), so it can be neither trained "
+                    "nor saved. A weight is a leaf: write Value(r * 0.1), not Value(r) * 0.1. "
+                    "For a constant, keep a plain number"
+                )
+        known_modules = {id(part.thing) for part in self.modules}
+        for part in self.sets:
+            for member in part.thing:
+                lost_leaf = _is_leaf(member) and member not in known
+                if lost_leaf or (isinstance(member, Walkable) and id(member) not in known_modules):
+                    raise ValueError(f"{part.name} is a set, which has no order: use a list")
+
+    def _visit(self, part: Part) -> None:
+        thing = part.thing
+        if isinstance(thing, np.ndarray) and thing.dtype != object:
+            return
+        if isinstance(thing, Value):
+            (self.groups if thing.op is None else self.computed).append(part)
+        elif isinstance(thing, LISTS) and _holds_only_leaves(thing):
+            self.groups.append(part)
+        elif id(thing) not in self._seen:
+            self._seen[id(thing)] = thing
+            self._open(part)
+
+    def _open(self, part: Part) -> None:
+        thing = part.thing
+        if isinstance(thing, Walkable):
+            self.modules.append(part)
+            self._packages.add(package_of(type(thing).__module__))
+            self._enter(part, self._inside(thing).items())
+            if slots_of(thing):
+                self._holders.append(part)
+        elif isinstance(thing, np.ndarray) and thing.ndim == 0:
+            self._enter(part._replace(direct=False), [(0, thing.item())])
+        elif isinstance(thing, LISTS):
+            direct = part.direct and not isinstance(thing, UserList)
+            self._enter(part._replace(direct=direct), enumerate(thing))
+        elif isinstance(thing, DICTS):
+            direct = part.direct and isinstance(thing, dict)
+            self._enter(part._replace(direct=direct), thing.items())
+        elif isinstance(thing, (set, frozenset)):
+            self.sets.append(part)
+        else:
+            self._holders.append(part)
+
+    def _enter(self, parent: Part, children: Iterable[tuple[Any, Any]]) -> None:
+        prefix = f"{parent.name}." if parent.name else ""
+        is_module = isinstance(parent.thing, Walkable)
+        for key, child in children:
+            if type(child) not in PLAIN:
+                route = (*parent.route, (parent.thing, key)) if is_module else parent.route
+                self._visit(Part(f"{prefix}{key}", child, route, parent.direct))
+
+    def _held_by(self, thing: Any) -> Mapping[Any, Any]:
+        return slots_of(thing) if isinstance(thing, Walkable) else held_by(thing, self._packages)
+
+    def _drop_aliases(self) -> None:
+        """Forget the indirect groups that bring no new leaf."""
+        indirect = [group for group in self.groups if not group.direct]
+        self.groups = [group for group in self.groups if group.direct]
+        known = set(leaves_in(self.groups)) if indirect else set()
+        for group in indirect:
+            if not known.issuperset(group.leaves):
+                known.update(group.leaves)
+                self.groups.append(group)
+
+
+class FirstValues(Contents):
+    """The walk through one new module, without its sub-modules, for the Values computed so far.
+
+    Nothing in a graph tells a weight, `Value(r) * 0.1`, from an output that the module keeps.
+    But the weight is there when `__init__` ends, and the output comes later.
+    """
+
+    def _open(self, part: Part) -> None:
+        if not (self.modules and isinstance(part.thing, Walkable)):
+            super()._open(part)
+
+    def _held_by(self, thing: Any) -> Mapping[Any, Any]:
+        # A global list may be a log of other models' outputs.
+        shared = globals_of(thing) if isinstance(thing, types.FunctionType) else {}
+        held = super()._held_by(thing).items()
+        return {key: part for key, part in held if key not in shared or isinstance(part, Value)}
+
+
+class Remembered:
+    """Values that a module remembers, and that the walk does not take for its own."""
+
+    def __init__(self, values: Iterable[Value]) -> None:
+        self.values = set(values)
+
+
+def note_computed_values(module: Walkable) -> None:
+    """Remember the computed Values that a new module holds, for `Contents.check`."""
+    if computed := FirstValues(module).computed:
+        vars(module)["_first_values"] = Remembered(part.thing for part in computed)
+
+
+def leaves_in(groups: Iterable[Part]) -> list[Value]:
+    """The distinct leaves of some groups, in order."""
+    leaves: list[Value] = []
+    for group in groups:
+        leaves.extend(group.leaves)
+    return list(dict.fromkeys(leaves))
+
+
+def _check_declarations(module: Walkable) -> None:
+    for declaration, names in ("buffers", module.buffers), ("no_decay", module.no_decay or ()):
+        if isinstance(names, str) or not all(hasattr(module, str(name)) for name in names):
+            raise ValueError(
+                f"{type(module).__name__}.{declaration} must be a list of names of the module's "
+                f"attributes, not {names!r}"
+            )
+
+
+def _is_meant_as_weight(part: Part) -> bool:
+    module, key = part.route[-1]
+    first = vars(module).get("_first_values")
+    is_first = first is not None and part.thing in first.values
+    return (is_first or key in module._weights) and not part.is_buffer
+
+
+def _is_leaf(thing: Any) -> bool:
+    return isinstance(thing, Value) and thing.op is None
+
+
+def _holds_only_leaves(things: Any) -> bool:
+    if isinstance(things, UserList) or getattr(things, "ndim", 1) == 0:
+        return False
+    for thing in _flat(things):  # Written out, since this loop is most of the walk's time.
+        if not isinstance(thing, Value) or thing.op is not None:
+            return False
+    return len(things) > 0
+
+
+def _flat(things: Any) -> Any:
+    return things.flat if isinstance(things, np.ndarray) else things
