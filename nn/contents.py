@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections import UserDict, UserList, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,10 +11,10 @@ import numpy as np
 
 from autodiff import Value
 from nn.holders import globals_of, held_by, package_of, slots_of
+from nn.initialisation import ACTIVATIONS
 
 PLAIN = frozenset([int, float, bool, str, type(None), np.float64])
-LISTS = (list, tuple, UserList, np.ndarray)
-DICTS = (dict, UserDict, types.MappingProxyType)
+LISTS = (list, tuple, np.ndarray)
 
 
 class Walkable:
@@ -66,7 +66,8 @@ class Contents:
         self.computed: list[Part] = []
         self.sets: list[Part] = []
         self._inside = inside
-        self._seen: dict[int, Any] = {}  # A module may be used twice, or refer to its owner.
+        # A module may be used twice, or refer to its owner. The built-in activations hold nothing.
+        self._seen: dict[int, Any] = {id(function): function for function in ACTIVATIONS.values()}
         self._holders: deque[Part] = deque()
         self._packages: set[str] = set()
         self._visit(Part("", model, (), True))
@@ -78,13 +79,16 @@ class Contents:
     def parameters(self) -> list[Value]:
         """The leaves that are trained, each once."""
         leaves = leaves_in(self.groups)
+        if not any(part.thing.buffers or hasattr(part.thing, "_running") for part in self.modules):
+            return leaves
         buffers = set(leaves_in(group for group in self.groups if group.is_buffer))
-        return [leaf for leaf in leaves if leaf not in buffers] if buffers else leaves
+        return [leaf for leaf in leaves if leaf not in buffers]
 
     def check(self) -> None:
         """Refuse a model with weights that could be neither trained nor saved."""
         for part in self.modules:
-            _check_declarations(part.thing)
+            if part.thing.buffers or part.thing.no_decay:
+                _check_declarations(part.thing)
         weights = [part for part in self.computed if _is_meant_as_weight(part)]
         known = set(leaves_in(self.groups)) if weights or self.sets else set()
         for part in weights:
@@ -94,22 +98,21 @@ class Contents:
                     "nor saved. A weight is a leaf: write Value(r * 0.1), not Value(r) * 0.1. "
                     "For a constant, keep a plain number"
                 )
-        known_modules = {id(part.thing) for part in self.modules}
         for part in self.sets:
             for member in part.thing:
                 lost_leaf = _is_leaf(member) and member not in known
-                if lost_leaf or (isinstance(member, Walkable) and id(member) not in known_modules):
+                if lost_leaf or (isinstance(member, Walkable) and id(member) not in self._seen):
                     raise ValueError(f"{part.name} is a set, which has no order: use a list")
 
     def _visit(self, part: Part) -> None:
         thing = part.thing
-        if isinstance(thing, np.ndarray) and thing.dtype != object:
-            return
         if isinstance(thing, Value):
             (self.groups if thing.op is None else self.computed).append(part)
+        elif isinstance(thing, np.ndarray) and thing.dtype != object:
+            return
         elif isinstance(thing, LISTS) and _holds_only_leaves(thing):
             self.groups.append(part)
-        elif id(thing) not in self._seen:
+        else:
             self._seen[id(thing)] = thing
             self._open(part)
 
@@ -124,11 +127,9 @@ class Contents:
         elif isinstance(thing, np.ndarray) and thing.ndim == 0:
             self._enter(part._replace(direct=False), [(0, thing.item())])
         elif isinstance(thing, LISTS):
-            direct = part.direct and not isinstance(thing, UserList)
-            self._enter(part._replace(direct=direct), enumerate(thing))
-        elif isinstance(thing, DICTS):
-            direct = part.direct and isinstance(thing, dict)
-            self._enter(part._replace(direct=direct), thing.items())
+            self._enter(part, enumerate(thing))
+        elif isinstance(thing, dict):
+            self._enter(part, thing.items())
         elif isinstance(thing, (set, frozenset)):
             self.sets.append(part)
         else:
@@ -138,7 +139,7 @@ class Contents:
         prefix = f"{parent.name}." if parent.name else ""
         is_module = isinstance(parent.thing, Walkable)
         for key, child in children:
-            if type(child) not in PLAIN:
+            if type(child) not in PLAIN and id(child) not in self._seen:
                 route = (*parent.route, (parent.thing, key)) if is_module else parent.route
                 self._visit(Part(f"{prefix}{key}", child, route, parent.direct))
 
@@ -216,7 +217,7 @@ def _is_leaf(thing: Any) -> bool:
 
 
 def _holds_only_leaves(things: Any) -> bool:
-    if isinstance(things, UserList) or getattr(things, "ndim", 1) == 0:
+    if getattr(things, "ndim", 1) == 0:
         return False
     for thing in _flat(things):  # Written out, since this loop is most of the walk's time.
         if not isinstance(thing, Value) or thing.op is not None:

@@ -7,7 +7,7 @@ import inspect
 import sys
 import sysconfig
 import types
-from collections import deque
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -29,8 +29,10 @@ def held_by(thing: Any, packages: Collection[str]) -> Mapping[Any, Any]:
         return {"function": thing.func, **dict(enumerate(thing.args)), **thing.keywords}
     if isinstance(thing, (type, types.ModuleType)):
         return {}
-    if isinstance(thing, deque):
+    if isinstance(thing, (deque, UserList)):
         return dict(enumerate(thing))
+    if isinstance(thing, (UserDict, ChainMap, types.MappingProxyType)):
+        return thing
     is_record = isinstance(thing, types.SimpleNamespace) or dataclasses.is_dataclass(thing)
     if is_record or not _is_library(type(thing).__module__, packages):
         return attributes_of(thing)
