@@ -20,7 +20,7 @@ LISTS = (list, tuple, np.ndarray)
 class Walkable:
     """What the walk needs of a module. `Module` is its one subclass."""
 
-    buffers: Sequence[str] = ()
+    no_train: Sequence[str] = ()
     no_decay: Sequence[str] | None = None
 
 
@@ -43,8 +43,8 @@ class Part(NamedTuple):
 
     @property
     def is_buffer(self) -> bool:
-        """Whether it is saved but not trained, as the running statistics of our own modules are."""
-        return any(key == "_running" or key in module.buffers for module, key in self.route)
+        """Whether it is saved but not trained, as running statistics are."""
+        return any(key in _buffers_of(module) for module, key in self.route)
 
 
 class Contents:
@@ -79,7 +79,7 @@ class Contents:
     def parameters(self) -> list[Value]:
         """The leaves that are trained, each once."""
         leaves = leaves_in(self.groups)
-        if not any(part.thing.buffers or hasattr(part.thing, "_running") for part in self.modules):
+        if not any(_buffers_of(part.thing) for part in self.modules):
             return leaves
         buffers = set(leaves_in(group for group in self.groups if group.is_buffer))
         return [leaf for leaf in leaves if leaf not in buffers]
@@ -87,7 +87,7 @@ class Contents:
     def check(self) -> None:
         """Refuse a model with weights that could be neither trained nor saved."""
         for part in self.modules:
-            if part.thing.buffers or part.thing.no_decay:
+            if part.thing.no_train or part.thing.no_decay:
                 _check_declarations(part.thing)
         weights = [part for part in self.computed if _is_meant_as_weight(part)]
         known = set(leaves_in(self.groups)) if weights or self.sets else set()
@@ -196,8 +196,15 @@ def leaves_in(groups: Iterable[Part]) -> list[Value]:
     return list(dict.fromkeys(leaves))
 
 
+def _buffers_of(module: Walkable) -> Sequence[str]:
+    """The attributes that are not trained. Our modules keep their statistics in `_running`."""
+    if type(getattr(module, "_running", None)) is types.SimpleNamespace:
+        return [*module.no_train, "_running"]
+    return module.no_train
+
+
 def _check_declarations(module: Walkable) -> None:
-    for declaration, names in ("buffers", module.buffers), ("no_decay", module.no_decay or ()):
+    for declaration, names in ("no_train", module.no_train), ("no_decay", module.no_decay or ()):
         if isinstance(names, str) or not all(hasattr(module, str(name)) for name in names):
             raise ValueError(
                 f"{type(module).__name__}.{declaration} must be a list of names of the module's "
@@ -209,7 +216,7 @@ def _is_meant_as_weight(part: Part) -> bool:
     module, key = part.route[-1]
     first = vars(module).get("_first_values")
     is_first = first is not None and part.thing in first.values
-    return (is_first or key in module._weights) and not part.is_buffer
+    return (is_first or key in module._always_leaves) and not part.is_buffer
 
 
 def _is_leaf(thing: Any) -> bool:

@@ -41,14 +41,14 @@ class Module(Walkable):
     Attributes:
         training: Whether it is in training mode, which `train` and `eval` set.
         columns: The names of its inputs, if `fit` was given a data frame; otherwise None.
-        buffers: The names of the attributes whose leaves are saved, but are no parameters.
+        no_train: The names of the attributes whose leaves are saved, but are no parameters.
         no_decay: The names of the attributes that weight decay leaves out. If it is None, those
             named like a bias or a gain are left out.
     """
 
     training = True
     columns: tuple[str, ...] | None = None
-    _weights: tuple[str, ...] = ()  # Attributes that must never hold a computed Value
+    _always_leaves: tuple[str, ...] = ()  # Attributes that must never hold a computed Value
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -111,7 +111,7 @@ class Module(Walkable):
         """What to save, by name."""
         return vars(self)
 
-    def _activations(self) -> dict[str, str]:
+    def _activation_names(self) -> dict[str, str]:
         """What its activations are called, by where it keeps them."""
         held = dict(vars(self))
         for name, steps in list(held.items()):

@@ -34,7 +34,7 @@ class Neuron(Module):
     `nonlin=False`, as in micrograd, means `activation=None`.
     """
 
-    _weights = ("w", "b")
+    _always_leaves = ("w", "b")
 
     def __init__(
         self,
@@ -61,8 +61,8 @@ class Neuron(Module):
         """h = activation(z)."""
         return z if self.activation is None else self.activation(z)
 
-    def _activations(self) -> dict[str, str]:
-        return {**super()._activations(), "activation": activation_name(self.activation)}
+    def _activation_names(self) -> dict[str, str]:
+        return {**super()._activation_names(), "activation": activation_name(self.activation)}
 
     def __repr__(self) -> str:
         return f"Neuron({len(self.w)}, {activation_name(self.activation)})"
@@ -153,7 +153,7 @@ class Layer(Module):
             setattr(rest, str(i), {name: part for name, part in held if name not in ("w", "b")})
         return {**self._arrays(), **vars(self), "neurons": rest}
 
-    def _activations(self) -> dict[str, str]:
+    def _activation_names(self) -> dict[str, str]:
         names = [activation_name(neuron.activation) for neuron in self.neurons]
         return {"activation": names[0] if len(set(names)) == 1 else ", ".join(names)}
 

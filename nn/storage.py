@@ -44,7 +44,7 @@ class State:
         self.activations = {
             f"{part.name}.{key}".lstrip("."): activation
             for part in contents.modules
-            for key, activation in part.thing._activations().items()
+            for key, activation in part.thing._activation_names().items()
         }
 
     def positions(self, optimizer: Optimizer) -> list[int]:
@@ -68,7 +68,7 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
         if np.isinf(arrays[f"model.{name}"]).any() and not group.is_buffer:
             raise ValueError(f"{name} holds an infinite weight, so {path} was not written")
     arrays["activations"] = np.array(list(state.activations.items()), str).reshape(-1, 2)
-    arrays["columns"] = np.array(model.columns or (), str)
+    arrays["columns"] = np.array(model.columns if _has_column_names(model) else (), str)
     if optimizer is not None:
         arrays["optimizer.params"] = state.positions(optimizer)
         arrays["optimizer"] = type(optimizer).__name__
@@ -103,12 +103,18 @@ def load(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
             "The model keeps its own numbers there",
             stacklevel=3,
         )
-    if columns != model.columns:
+    if columns is not model.columns and (model.columns is None or _has_column_names(model)):
         model.columns = columns
     for leaf, number in data.items():
         leaf.data = number
     for name, setting in settings.items():
         setattr(optimizer, name, setting)
+
+
+def _has_column_names(model: Module) -> bool:
+    """A user's module may keep something else in `columns`, such as layers or a width."""
+    names = model.columns
+    return isinstance(names, (tuple, list)) and all(isinstance(name, str) for name in names)
 
 
 def _read(content: bytes) -> tuple[int, Arrays]:

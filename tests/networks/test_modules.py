@@ -212,7 +212,7 @@ def test_libraries_and_compiled_code_bring_no_strange_leaves():
         (lambda: {"f": HOLDERS["global"](Value(1.0) / 2)}, r"inner\.f\.a is computed"),
         (lambda: {"w": {Value(1.0)}}, r"inner\.w is a set"),
         (lambda: {"w": Value(1.0), "no_decay": "w"}, "list of names"),
-        (lambda: {"w": Value(1.0), "buffers": ["v"]}, "list of names"),
+        (lambda: {"w": Value(1.0), "no_train": ["v"]}, "list of names"),
     ],
 )
 def test_a_weight_that_would_be_lost_is_named(attributes, message, tmp_path):
@@ -252,7 +252,7 @@ def test_a_module_may_keep_its_outputs():
 
 def test_buffers_are_saved_and_not_trained(tmp_path):
     def model(seed):
-        return Holding(w=Value(1.0), teacher=nn.Neuron(2, rng=seed), buffers=["teacher"])
+        return Holding(w=Value(1.0), teacher=nn.Neuron(2, rng=seed), no_train=["teacher"])
 
     assert len(model(0).parameters()) == 1 and len(nn.BatchNorm(3).parameters()) == 6
     model(0).save(tmp_path / "model")

@@ -179,3 +179,14 @@ def test_separate_weights_do_not_load_into_tied_ones(tmp_path):
     model[1].w = model[0].w
     with pytest.raises(ValueError, match="shares its weights"):
         model.load(tmp_path / "model")
+
+
+def test_a_modules_own_attributes_are_not_taken_for_ours(tmp_path):
+    class Towers(nn.Module):
+        def __init__(self, seed):
+            self.columns, self.buffers = [nn.Neuron(1, rng=seed)], [np.zeros(2)]
+            self._running, self._weights, self._activations = Value(seed), np.ones(2), []
+
+    Towers(1).save(tmp_path / "model")
+    loaded = Towers(2).load(tmp_path / "model")
+    assert len(loaded.parameters()) == 3 and np.array_equal(numbers(loaded), numbers(Towers(1)))
