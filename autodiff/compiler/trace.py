@@ -137,33 +137,47 @@ class _Numbering(dict[Any, int]):
 
 
 def _write(nodes: list[Value], roots: list[Value], tape: Tape, numbering: _Numbering) -> None:
-    """Put the nodes on the tape. A chain of additions, `total += term`, becomes one wide node."""
+    """Put the nodes on the tape. A running sum, `total += term`, becomes one wide node."""
     operands_of = [node.operands for node in nodes]
-    additions = {node for node in nodes if node.op is add}
-    uses = Counter(filter(additions.__contains__, itertools.chain(roots, *operands_of)))
-    partial_sums: dict[Value, list[int]] = {}
-    inside_a_sum = {
-        x
-        for node, operands in zip(nodes, operands_of, strict=True)
-        if node.op is add
-        for x in operands
-        if uses[x] == 1
-    }
+    side_of_total = _running_sums(nodes, operands_of, roots)
+    unfinished = {node.operands[side] for node, side in side_of_total.items()}
+    terms_so_far: dict[Value, list[int]] = {}
     for node, operands in zip(nodes, operands_of, strict=True):
         assert node.op is not None
         if node.op is add:
-            terms, more = (partial_sums.pop(x, []) or [numbering[x]] for x in operands)
-            if len(more) > len(terms):
-                terms, more = more, terms
-            terms += more
-            if node in inside_a_sum:
-                partial_sums[node] = terms
+            if node in side_of_total:
+                side = side_of_total[node]
+                terms = terms_so_far.pop(operands[side])
+                terms.append(numbering[operands[1 - side]])
+            else:
+                terms = [numbering[x] for x in operands]
+            if node in unfinished:
+                terms_so_far[node] = terms
             else:
                 numbering[node] = _sum_or_dot(tape, terms)
         elif node.op is catalogue.sum:
             numbering[node] = _sum_or_dot(tape, [numbering[x] for x in operands])
         else:
             numbering[node] = tape.apply(node.op, *map(numbering.__getitem__, operands))
+
+
+def _running_sums(
+    nodes: list[Value], operands_of: list[tuple[Any, ...]], roots: list[Value]
+) -> dict[Value, int]:
+    """For each addition that carries on a running sum, which of its operands is the total so far.
+
+    The total stays on one side, and nothing else reads it. Any other sum is a term in brackets.
+    """
+    additions = {node for node in nodes if node.op is add}
+    uses = Counter(filter(additions.__contains__, itertools.chain(roots, *operands_of)))
+    side_of_total: dict[Value, int] = {}
+    for node, operands in zip(nodes, operands_of, strict=True):
+        if node.op is add:
+            for side, x in enumerate(operands):
+                if uses[x] == 1 and side_of_total.get(x, side) == side:
+                    side_of_total[node] = side
+                    break
+    return side_of_total
 
 
 def _sum_or_dot(tape: Tape, terms: list[int]) -> int:
