@@ -37,7 +37,13 @@ def add_update(
     (count,) = tape.sources(1, batched=False)
     weight, *remembered = map(tape.symbol, old)
     step = tape.symbol(count) + 1
-    new_weight, new_remembered = update(weight, tape.symbol(grad), remembered, step, batch_sum)
+
+    def over_all_leaves(x: Any) -> Any:
+        return batch_sum(x) if tape.batched[tape.node_of(x)] else x * size
+
+    new_weight, new_remembered = update(
+        weight, tape.symbol(grad), remembered, step, over_all_leaves
+    )
     new = [tape.node_of(x) for x in (new_weight, *new_remembered)]
     new.append(step.node if count in tape.live(new) else count)  # Counting is no use to plain SGD.
     views = dict(zip([*old, grad, count], [*state, gradient, counter], strict=True))
