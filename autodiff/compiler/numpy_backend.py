@@ -58,7 +58,7 @@ def build(plan: Plan) -> Executable:
     inputs, outputs = buffers.memory[plan.inputs], buffers.memory[plan.outputs]
     feed, results = buffers.feed, buffers.results
 
-    @np.errstate(all="raise", under="ignore")
+    @np.errstate(all="log", under="ignore", call=_FloatingPointLog())
     def run(passes: int) -> bool:
         try:
             for i in range(passes):
@@ -72,6 +72,17 @@ def build(plan: Plan) -> Executable:
             return False
 
     return Executable(buffers, run, source)
+
+
+class _FloatingPointLog:
+    """Raises what NumPy reports, as in "overflow encountered in exp", unless it comes from `dot`.
+
+    Apple's BLAS sets the flags falsely, and the engine's own `dot` has no domain error to repeat.
+    """
+
+    def write(self, message: str) -> None:
+        if message.split()[-1] != "dot":
+            raise FloatingPointError(message)
 
 
 class _Writer:
