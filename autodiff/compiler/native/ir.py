@@ -3,13 +3,14 @@
 No instruction carries a fast-math flag, so NaN and infinity behave as they do in Python.
 """
 
+import ctypes
 import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from autodiff import catalogue
-from autodiff.compiler.native import machine
+from autodiff.compiler.native import callbacks, machine
 from autodiff.compiler.plan import SQUARE
 from autodiff.operation import Operation
 
@@ -37,16 +38,23 @@ class Module:
         self._externals: dict[tuple[Operation, int], str | None] = {}
 
     def external(self, op: Operation, width: int) -> str | None:
-        """The name of a C function for an operation on vectors of this width, if there is one."""
+        """The name of a function for an operation on vectors of this width. Width 1 has one."""
         if (op, width) not in self._externals:
-            function = (
-                machine.vector_function(op, width) if width > 1 else machine.scalar_function(op)
-            )
-            name = f"host.{op.name if catalogue.has(op) else len(self.symbols)}.{width}"
-            self._externals[op, width] = function and name
-            if function:
-                self.symbols[name] = function
+            self._externals[op, width] = self._link(op, width)
         return self._externals[op, width]
+
+    def _link(self, op: Operation, width: int) -> str | None:
+        name = f"host.{op.name if catalogue.has(op) else len(self._externals)}.{width}"
+        function = machine.vector_function(op, width) if width > 1 else machine.scalar_function(op)
+        if function:
+            self.symbols[name] = function
+        elif width == 1:
+            self.symbols |= callbacks.SYMBOLS | {f"{name}.object": ctypes.py_object(op.compute)}
+            self.declarations |= callbacks.DECLARATIONS
+            self.declarations[name] = callbacks.definition(name, len(op.rules))
+        else:
+            return None
+        return name
 
 
 class Function:
@@ -72,8 +80,8 @@ class Function:
 
     def call(self, name: str, returns: str, *arguments: tuple[str, str]) -> str:
         """Call an intrinsic or a C function on (type, value) pairs."""
-        self.module.declarations[name] = (
-            f"declare {returns} @{name}({', '.join(t for t, _ in arguments)})"
+        self.module.declarations.setdefault(
+            name, f"declare {returns} @{name}({', '.join(t for t, _ in arguments)})"
         )
         instruction = f"call {returns} @{name}({', '.join(map(' '.join, arguments))})"
         if returns == "void":
@@ -266,8 +274,12 @@ class Function:
         return self.check(self._call(op, *xs))
 
     def _call(self, op: Operation, *xs: str) -> str:
-        if self.mask is not None:  # A lane that does not count must not take a slow path.
-            xs = tuple(self.select(self.mask, x, self.constant(0.5)) for x in xs)
+        if self.mask is not None:  # A lane that does not count repeats the first, which does.
+            firsts = [self.emit(f"extractelement {self.type} {x}, i64 0") for x in xs]
+            xs = tuple(
+                self.select(self.mask, x, self.broadcast("double", first))
+                for x, first in zip(xs, firsts, strict=True)
+            )
         if name := self.module.external(op, self.width):
             return self.call(name, self.type, *((self.type, x) for x in xs))
         name, result = str(self.module.external(op, 1)), "poison"

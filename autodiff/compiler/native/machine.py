@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import math
 import sys
 import threading
 import weakref
@@ -12,7 +11,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from autodiff import catalogue
-from autodiff.operation import Operation
+from autodiff.operation import UNDEFINED, Operation
 
 LARGEST_OPTIMISED = 300_000  # Characters of IR. Beyond this, build fast and run a little slower.
 
@@ -42,22 +41,13 @@ def vector_function(op: Operation, width: int) -> Any:
 
 
 def scalar_function(op: Operation) -> Any:
-    """A C function for an operation: the maths library's, or else a call back into Python."""
+    """The maths library's version of an operation, or None."""
     library = _library("ucrtbase" if sys.platform == "win32" else None)
-    if catalogue.has(op) and hasattr(library, op.name):
-        return getattr(library, op.name)
-
-    def compute(*operands: float) -> float:
-        try:
-            return op.compute(*operands)
-        except BaseException:  # Nothing can be raised through C. The engine will raise it again.
-            return math.nan
-
-    return ctypes.CFUNCTYPE(*[ctypes.c_double] * (1 + len(op.rules)))(compute)
+    return getattr(library, op.name, None) if catalogue.has(op) else None
 
 
 def load(source: str, symbols: Mapping[str, Any]) -> Callable[[int], bool]:
-    """Build IR that defines `run`. Each symbol is an array or a C function that the IR declares."""
+    """Build IR that defines `run`. Each symbol is an array, a `py_object` or a C function."""
     with _one_build_at_a_time:
         context = llvm.create_context()
         module = llvm.parse_assembly(source, context)
@@ -72,12 +62,27 @@ def load(source: str, symbols: Mapping[str, Any]) -> Callable[[int], bool]:
         for name, thing in symbols.items():
             if hasattr(thing, "ctypes"):
                 engine.add_global_mapping(module.get_global_variable(name), thing.ctypes.data)
+            elif isinstance(thing, ctypes.py_object):
+                engine.add_global_mapping(module.get_global_variable(name), id(thing.value))
             else:
                 engine.add_global_mapping(
                     module.get_function(name), ctypes.cast(thing, ctypes.c_void_p).value
                 )
         engine.finalize_object()
-        run = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_int64)(engine.get_function_address("run"))
+        address = engine.get_function_address("run")
+
+    # A PYFUNCTYPE keeps hold of the interpreter, and raises any exception that is left pending.
+    calls_python = any(isinstance(thing, ctypes.py_object) for thing in symbols.values())
+    prototype = ctypes.PYFUNCTYPE if calls_python else ctypes.CFUNCTYPE
+    native_run = prototype(ctypes.c_bool, ctypes.c_int64)(address)
+
+    def run_with_callbacks(passes: int) -> bool:
+        try:
+            return bool(native_run(passes))
+        except UNDEFINED:
+            return False
+
+    run: Callable[[int], bool] = run_with_callbacks if calls_python else native_run
 
     # The machine code, and all that it points to, lives exactly as long as `run`.
     def free(_symbols: object) -> None:
