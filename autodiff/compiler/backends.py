@@ -1,5 +1,6 @@
 """Choosing a back end for a program, and building it."""
 
+import functools
 import importlib.util
 import itertools
 import math
@@ -11,6 +12,7 @@ from autodiff.compiler.plan import PRODUCT, Plan
 from autodiff.compiler.program import Program
 
 Backend = Literal["auto", "numpy", "native"]
+OLDEST_LLVMLITE = (0, 44)
 
 # Rough costs, which only have to be right within a factor of two or so.
 SECONDS_TO_BUILD, SECONDS_TO_BUILD_A_STEP = 0.06, 0.001
@@ -19,14 +21,11 @@ LARGE_PRODUCT = 2**22  # Multiplications. From here on BLAS, with its threads, i
 
 
 def check(backend: str) -> None:
-    """Refuse an unknown back end, or the native one if it is not installed."""
+    """Refuse an unknown back end, or the native one if it cannot run here."""
     if backend not in ("auto", "numpy", "native"):
         raise ValueError(f"backend is 'auto', 'numpy' or 'native', not {backend!r}")
-    if backend == "native" and not _has_native():
-        raise ImportError(
-            "the native back end needs llvmlite: run `pip install llvmlite`, "
-            "or install this project with its extra [native]"
-        )
+    if backend == "native" and (obstacle := _obstacle_to_native()):
+        raise ImportError(f"the native back end {obstacle}")
 
 
 def build_plan(plan: Plan, backend: Backend, passes: float = math.inf) -> Executable:
@@ -48,7 +47,7 @@ def build_straight(program: Program, backend: Backend) -> tuple[Executable, list
 
 
 def native_pays(plan: Plan, passes: float) -> bool:
-    """Whether native code is installed, and would be done with so many passes sooner."""
+    """Whether native code can run here, and would be done with so many passes sooner."""
     steps = plan.steps + plan.final_steps
     products = [step for step in steps if step.op == PRODUCT and len(step.out.shape) == 2]
     if any(
@@ -68,4 +67,28 @@ def allows_native(backend: Backend) -> bool:
 
 
 def _has_native() -> bool:
-    return importlib.util.find_spec("llvmlite") is not None
+    return _obstacle_to_native() is None
+
+
+def _obstacle_to_native() -> str | None:
+    if importlib.util.find_spec("llvmlite") is None:
+        return (
+            "needs llvmlite: run `pip install llvmlite`, "
+            "or install this project with its extra [native]"
+        )
+    return _obstacle_to_llvmlite()
+
+
+@functools.cache
+def _obstacle_to_llvmlite() -> str | None:
+    try:
+        import llvmlite.binding
+
+        version = llvmlite.__version__
+        if tuple(map(int, version.split(".")[:2])) < OLDEST_LLVMLITE:
+            return f"needs a newer llvmlite than {version}: run `pip install --upgrade llvmlite`"
+        llvmlite.binding.check_jit_execution()
+        importlib.import_module("autodiff.compiler.native.machine")
+    except Exception as error:  # A library that does not load can fail in any way.
+        return f"cannot run on this machine, so use the back end 'numpy': {error}"
+    return None

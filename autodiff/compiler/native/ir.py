@@ -125,7 +125,7 @@ class Function:
     def constant(self, number: float) -> str:
         """A number in every lane."""
         digits = f"0x{struct.pack('>d', number).hex()}"
-        return digits if self.width == 1 else f"splat (double {digits})"
+        return digits if self.width == 1 else self.lanes("double", [digits] * self.width)
 
     def lanes(self, element: str, numbers: Sequence[object]) -> str:
         """A vector constant."""
@@ -181,7 +181,8 @@ class Function:
             )
 
     def _alignment_and_mask(self) -> list[tuple[str, str]]:
-        return [("i32", "8"), (self.vector_of("i1"), self.mask or "splat (i1 true)")]
+        mask = self.mask or self.lanes("i1", ["true"] * self.width)
+        return [("i32", "8"), (self.vector_of("i1"), mask)]
 
     def broadcast(self, element: str, value: str) -> str:
         """One value in every lane."""

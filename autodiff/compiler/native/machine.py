@@ -46,10 +46,17 @@ def scalar_function(op: Operation) -> Any:
     return getattr(library, op.name, None) if catalogue.has(op) else None
 
 
+def _new_context() -> Any:
+    if llvm.llvm_version_info[0] > 15:
+        return llvm.create_context()
+    # llvmlite 0.44 reads the type `ptr` only on request. Its public switch would change Numba too.
+    return llvm.context.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
+
+
 def load(source: str, symbols: Mapping[str, Any]) -> Callable[[int], bool]:
     """Build IR that defines `run`. Each symbol is an array, a `py_object` or a C function."""
     with _one_build_at_a_time:
-        context = llvm.create_context()
+        context = _new_context()
         module = llvm.parse_assembly(source, context)
         module.verify()
         target = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
