@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.compiler.arguments import NAN, require_plain, require_same_names
 from autodiff.compiler.plan import Floats
 from autodiff.operation import as_float
 from autodiff.structure import Structure
@@ -15,13 +16,18 @@ def as_matrices(structures: Sequence[Structure], args: Sequence[Any]) -> list[An
     """Each batched argument as a matrix. They must have one number of rows."""
     if len(args) != len(structures) or not args:
         raise TypeError(f"expected {len(structures) or 'some'} argument(s), but got {len(args)}")
+    require_plain(args)
     matrices = list(map(_as_matrix, structures, args))
     _require_one_length(matrices)
     return matrices
 
 
 def _as_matrix(structure: Structure, arg: Any) -> Any:
-    if structure.shape is not None:
+    has_named_columns = hasattr(structure.kind, "_fields") and hasattr(type(arg), "_fields")
+    if structure.shape is not None and not has_named_columns:
+        if structure.children and isinstance(arg, (list, tuple)):
+            for row in arg:
+                require_same_names(structure, row)
         array = np.asarray(arg)
         if array.shape[1:] != structure.shape or array.ndim == 0:
             raise ValueError(
@@ -38,6 +44,7 @@ def _as_matrix(structure: Structure, arg: Any) -> Any:
         or (isinstance(arg, dict) and set(arg) != set(keys))
     ):
         raise ValueError(f"the batch should be {structure}, with a leading axis on each part")
+    require_same_names(Structure(structure.kind, structure.keys), arg)  # Each part checks its own.
     parts = [
         _as_matrix(child, arg[key]) for key, child in zip(keys, structure.children, strict=True)
     ]
@@ -75,4 +82,7 @@ def fill(feed: Floats, places: Sequence[slice], matrices: Sequence[Any], rows: A
     passes, batch = rows.shape
     columns = feed[:passes].reshape(passes, -1, batch)
     for place, matrix in zip(places, matrices, strict=False):
-        columns[:, place] = matrix.take(rows, 0).transpose(0, 2, 1)
+        taken = matrix.take(rows, 0)
+        if np.isnan(taken).any():
+            raise ValueError(NAN)
+        columns[:, place] = taken.transpose(0, 2, 1)

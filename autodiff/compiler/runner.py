@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler import backends, batches
+from autodiff.compiler.arguments import NAN, numbers_of
 from autodiff.compiler.backends import Backend
 from autodiff.compiler.executable import Executable
 from autodiff.compiler.plan import Floats
@@ -63,8 +64,11 @@ class Runner:
             is_array = type(arg) is np.ndarray and arg.dtype.kind in "fiub"
             if arg.shape == shape if is_array else type(arg) is float and shape == ():
                 slot[...] = arg
+                # `argmax` stops at a NaN, and is several times quicker than `isnan(slot).any()`.
+                if slot.size and math.isnan(slot.item(slot.argmax()) if is_array else arg):
+                    raise ValueError(NAN)
             else:
-                numbers = structure.match(arg, f"argument {position + 1}")
+                numbers = numbers_of(structure, arg, f"argument {position + 1}")
                 if any(isinstance(number, Number) for number in numbers):
                     return False
                 self._buffers.feed[0, self._places[position]] = numbers

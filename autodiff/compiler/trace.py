@@ -11,6 +11,8 @@ from typing import Any
 
 from autodiff import catalogue, functions, tracing
 from autodiff.catalogue import add, mul
+from autodiff.compiler import limit
+from autodiff.compiler.arguments import numbers_of, require_plain
 from autodiff.compiler.tape import Tape
 from autodiff.errors import TraceError
 from autodiff.graph import history, next_index
@@ -47,7 +49,7 @@ class Trace:
         for nodes, structure, arg in zip(
             self.arguments, self.argument_structures, args, strict=True
         ):
-            numbers.update(zip(nodes, structure.match(arg, "an argument"), strict=True))
+            numbers.update(zip(nodes, numbers_of(structure, arg, "an argument"), strict=True))
         for node in self.tape.live(self.outputs):
             if node not in numbers:
                 op, operands = self.tape.ops[node], [numbers[i] for i in self.tape.operands[node]]
@@ -73,6 +75,8 @@ def trace(
     f: Callable[..., Any], example_args: Sequence[Any], first_leaves: Sequence[Value] = ()
 ) -> Trace:
     """Record `f` on arguments shaped like the examples. Its leaves begin with `first_leaves`."""
+    require_plain(example_args)
+    limit.check_examples(example_args)
     start = next_index()
     flat = [flatten(arg) for arg in example_args]
     inputs = [[make_node(as_float(number_in(x)), None) for x in numbers] for numbers, _ in flat]
@@ -82,7 +86,8 @@ def trace(
     token = tracing.assignments.set(assignments)
     try:
         _set_class(inputs, _Argument)
-        results, output_structure = results_of(f, args)
+        with limit.enforced():
+            results, output_structure = results_of(f, args)
     except IndexError as error:
         if "only integers" not in str(error):  # NumPy's words, in place of our TraceError.
             raise

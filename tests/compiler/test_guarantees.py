@@ -217,7 +217,7 @@ def test_arguments_of_any_dtype_stride_and_structure(compile):
         lambda p, k: {"y": p["w"] @ p["x"] * k}, {"w": np.ones((1, 2)), "x": np.ones(2)}, 1
     )
     w = np.arange(8, dtype=np.int8).reshape(2, 4)[1:, ::-2]
-    assert fast({"x": [1, True], "w": w}, np.float32(2))["y"].tolist() == [24]
+    assert fast({"w": w, "x": [1, True]}, np.float32(2))["y"].tolist() == [24]
     assert fast.map({"w": [w, w], "x": [[1, 0], [0, 1]]}, [1, 2])["y"].tolist() == [[7], [10]]
     with pytest.raises(ValueError, match=r"shape \(2,\), but is of shape \(3,\)"):
         fast({"w": w, "x": np.ones(3)}, 1)
