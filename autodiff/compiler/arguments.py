@@ -4,24 +4,22 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.containers import require_no_masked_entry, require_plain_meaning
+from autodiff.operation import is_array
 from autodiff.structure import Structure
 
 NAN = "a compiled function cannot take NaN: check the computation that gave this argument"
 
 
-def require_plain(arg: Any) -> None:
-    """Refuse, at any depth, an array whose arithmetic is not that of the numbers in it."""
+def require_plain(arg: Any, is_batch: bool = False) -> None:
+    """Refuse, at any depth, a mask, an np.matrix or labels. A batch may be a data frame's rows."""
     if isinstance(arg, (dict, list, tuple)):
         for part in arg.values() if isinstance(arg, dict) else arg:
             if type(part) is not float:
-                require_plain(part)
-    elif isinstance(arg, np.matrix):
-        raise TypeError("`*` on an np.matrix is a matrix product: pass np.asarray(m), and write @")
-    elif isinstance(arg, np.ndarray) and type(arg) is not np.ndarray and np.ma.is_masked(arg):
-        raise TypeError(
-            "compiled code would ignore the mask of a masked array: leave the masked entries out, "
-            "or pass a.filled(0) and a.mask as two arguments and use ad.where"
-        )
+                require_plain(part, is_batch)
+    elif isinstance(arg, np.ndarray) or (is_array(arg) and not is_batch):
+        require_no_masked_entry(arg)
+        require_plain_meaning(arg)
 
 
 def require_same_names(example: Structure, arg: Any) -> None:

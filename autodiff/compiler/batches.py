@@ -16,7 +16,7 @@ def as_matrices(structures: Sequence[Structure], args: Sequence[Any]) -> list[An
     """Each batched argument as a matrix. They must have one number of rows."""
     if len(args) != len(structures) or not args:
         raise TypeError(f"expected {len(structures) or 'some'} argument(s), but got {len(args)}")
-    require_plain(args)
+    require_plain(args, is_batch=True)
     matrices = list(map(_as_matrix, structures, args))
     _require_one_length(matrices)
     return matrices

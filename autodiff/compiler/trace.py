@@ -143,9 +143,9 @@ class _Numbering(dict[Any, int]):
 
 def _write(nodes: list[Value], roots: list[Value], tape: Tape, numbering: _Numbering) -> None:
     """Put the nodes on the tape. A running sum, `total += term`, becomes one wide node."""
-    operands_of = [node.operands for node in nodes]
+    operands_of = [node._operands() for node in nodes]
     side_of_total = _running_sums(nodes, operands_of, roots)
-    unfinished = {node.operands[side] for node, side in side_of_total.items()}
+    unfinished = {node._operands()[side] for node, side in side_of_total.items()}
     terms_so_far: dict[Value, list[int]] = {}
     for node, operands in zip(nodes, operands_of, strict=True):
         assert node.op is not None
@@ -167,7 +167,7 @@ def _write(nodes: list[Value], roots: list[Value], tape: Tape, numbering: _Numbe
 
 
 def _running_sums(
-    nodes: list[Value], operands_of: list[tuple[Any, ...]], roots: list[Value]
+    nodes: list[Value], operands_of: list[Sequence[Any]], roots: list[Value]
 ) -> dict[Value, int]:
     """For each addition that carries on a running sum, which of its operands is the total so far.
 

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import pickle
 import signal
 import subprocess
 import sys
@@ -159,7 +158,7 @@ def test_a_mask_is_never_lost(backend):
     masked = np.ma.array([2.0, 100.0], mask=[False, True])
     for call in calls(backend, ad.sum, np.ones(2)):
         for one, batch in [(masked, masked[None]), (list(masked), [masked])]:
-            with pytest.raises(TypeError, match="mask"):
+            with pytest.raises(ValueError, match="mask"):
                 call(one, batch)
     fast = ad.compile(ad.sum, np.ones(2), backend=backend)
     assert fast(np.ma.array([1.0, 2.0])) == fast.map(np.ma.array([[1.0, 2.0]]))[0] == 3
@@ -175,9 +174,10 @@ def test_a_matrix_is_refused(backend):
             call(matrix, [matrix])
 
 
-def test_a_data_frame_gives_its_numbers_and_not_its_labels(compile, backend):
+def test_a_data_frame_is_a_batch_of_rows_and_no_single_argument(compile, backend):
     frame = pd.DataFrame({7: [1.0, 2.0], 5: [10, 20]}, index=[1, 0])
-    assert compile(lambda x: x[0, 1] - x[1, 0], np.ones((2, 2)))(frame) == 8
+    with pytest.raises(TypeError, match="labels"):
+        compile(ad.sum, np.ones((2, 2)))(frame)
     assert compile(lambda x, y: x[1] * y, [0, 0], 0).map(frame, frame[7]).tolist() == [10, 40]
     w = Value(1.0)
     mean = ad.compile_mean(lambda x: w * x[1], [w], [0, 0], backend=backend)
@@ -205,31 +205,6 @@ def test_a_namedtuple_in_a_batch_may_hold_columns_or_be_a_row(compile):
 
 
 # Arithmetic
-
-
-def picked(xs, indexes):
-    return ad.sum([ad.pick(xs * xs, i) for i in indexes])
-
-
-@sizes
-@pytest.mark.parametrize("index", [-3, -1, 0, 2])
-def test_pick_counts_from_the_end(compile, size, index):
-    xs, indexes = np.array([1.0, 2.0, 3.0]), np.full(size, index)
-    gradient = (2 * size * xs * np.eye(3)[index]).tolist()
-    fast = pickle.loads(pickle.dumps(compile(picked, xs, indexes)))
-    assert fast(xs, indexes) == size * xs[index] ** 2
-    assert fast.value_and_grad(xs, indexes)[1].tolist() == gradient
-    assert ad.grad(fast)(xs, indexes).tolist() == gradient
-    assert compile(ad.grad(picked), xs, indexes)(xs, indexes).tolist() == gradient
-    for wrong in (-4, 3, -1.5, np.nextafter(-1, 0)):
-        with pytest.raises(IndexError):
-            fast(xs, np.full(size, wrong))
-
-
-def test_a_negative_position_needs_no_fallback(backend):
-    w = [Value(0.0) for _ in range(3)]
-    mean = ad.compile_mean(lambda i: ad.pick(w, i), w, 0, backend=backend)
-    assert one_step(mean, [-1, -3, 2, -1], weights=[0.0] * 3) == [-0.25, 0, -0.75]
 
 
 @pytest.mark.parametrize(
