@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from autodiff import catalogue, functions
 from autodiff.dual import Dual
-from autodiff.operation import Operation, is_array
+from autodiff.operation import Operation, Variadic, is_array
 from autodiff.scalar import Scalar, number_in
 from autodiff.structure import flatten
 from autodiff.value import Value
@@ -140,6 +140,8 @@ def _apply_to_row(op: Operation, *operands: Any) -> Any:
         return functions.where(*operands)
     if op is catalogue.pick:
         return functions.pick(operands[1:], operands[0])
+    if len(operands) == 2 and not isinstance(op, Variadic) and isinstance(operands[0], Scalar):
+        return operands[0]._binary(op, *operands)  # The same as below, but quicker.
     return op.apply(operands)
 
 
