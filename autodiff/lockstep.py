@@ -81,10 +81,10 @@ class Batch(Scalar):
     def __or__(self, other: Any) -> Batch:
         return self._row_by_row(operator.or_, self, other)
 
-    def __invert__(self) -> Batch:
-        return Batch(not row if type(row) is bool else ~row for row in self.rows)
+    def __xor__(self, other: Any) -> Batch:
+        return self._row_by_row(operator.xor, self, other)
 
-    __rand__, __ror__ = __and__, __or__
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
     def __bool__(self) -> NoReturn:
         raise _refusal("branch on it", "ad.where(test, a, b), ad.max or ad.maximum")

@@ -13,6 +13,8 @@ PROGRAMS = {
     "where": lambda w, x: ad.where(w < x[0], ad.sqrt(w * x[0]), w * x[1]),
     "where, on a weight": lambda w, x: ad.where(w > 0, w, x[0]) * ad.where(w < 0, w, x[1]),
     "logic": lambda w, x: ad.where((x[0] > 1) & (w >= x[1]) | (x[0] == 0), w, 3 * w),
+    "logic, weight first": lambda w, x: ad.where((w > 0) & ~(w < x[0]) ^ (w < x[1]), w, 3 * w),
+    "pick a row": lambda w, x: ad.sum(ad.pick([[w, 1], [x[0], w * w], [2, 3]], x[1])),
     "pick": lambda w, x: ad.pick([w, x[0] * w, 5.0], x[1]) + ad.pick([w, *x], -1),
     "numpy": lambda w, x: np.tanh(np.array([w, np.float64(2)]) @ np.array(x)),
     "no row": lambda w, x: 2 * w,

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -40,6 +42,7 @@ HOLDERS = [
     OwnBatch,
     OwnSequential,
     in_mlp,
+    lambda norm, layer: nn.Sequential(lambda x: norm(x), layer),
     lambda *parts: nn.Sequential(OwnCall(*parts)),
     lambda *parts: OwnCall(nn.Sequential(parts[0]), parts[1]),
 ]
@@ -95,9 +98,9 @@ def test_one_that_would_miss_the_batch_is_an_error(compile):
 
     class Borrower(nn.Layer):
         def __call__(self, x):
-            return super().__call__(elsewhere(x))
+            return super().__call__(next(elsewhere)(x))
 
-    elsewhere = nn.BatchNorm(2)
+    elsewhere = itertools.repeat(nn.BatchNorm(2))
     for model in (Forgetful(*parts()), Borrower(2, 3)):
         with pytest.raises(ValueError, match="never sees a batch"):
             train(model, X, Y, compile=compile)

@@ -101,3 +101,11 @@ def test_a_step_that_works_in_place_changes_no_data(compile):
     model.batch(data), nn.Sequential(halve)(data[1]), nn.Sequential(halve).batch(list(data))
     assert nn.Residual(halve)(data[2]) == nn.Residual(halve).batch(data)[2] == [3, 3]
     assert np.array_equal(data, X)
+
+
+def test_columns_go_by_name_after_saving(tmp_path):
+    model = mlp()
+    train(model, FRAME)
+    model.save(tmp_path / "model")
+    loaded = mlp().load(tmp_path / "model")
+    assert np.array_equal(nn.predict(loaded, FRAME[["b", "a"]]), nn.predict(model, X))
