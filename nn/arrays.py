@@ -38,7 +38,8 @@ def as_list(x: Any) -> list[Any]:
         raise TypeError(f"expected numbers, or a list or an array of them, not {x!r:.60}")
     if hasattr(x, "__array__"):
         _refuse_masked(x)
-        return [x] if getattr(x, "ndim", None) == 0 else np.asarray(x).tolist()
+        array = np.asarray(x)
+        return array.tolist() if array.ndim else [x]
     parts = list(x)
     _refuse_masked(parts)
     return parts

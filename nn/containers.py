@@ -81,19 +81,16 @@ class Residual(Module):
         return f"Residual({self.module!r})"
 
 
-class _Function(Module):
-    """A plain function as a module, so that a BatchNorm which it holds gets the batch."""
-
-    def __init__(self, function: Step) -> None:
-        self.function = function
-
-    def __call__(self, x: Any) -> Any:
-        return self.function(x)
-
-
 def _batch(step: Step, rows: Iterable[Any]) -> list[Any]:
-    module = step if isinstance(step, Module) else _Function(step)
-    return module.batch(as_rows(rows))
+    """A step's outputs. A plain function goes row by row, unless it calls a training BatchNorm."""
+    if isinstance(step, Module):
+        return step.batch(as_rows(rows))
+    try:
+        with modes.requiring_batches():
+            return [step(x) for x in as_rows(rows)]
+    except modes.MissedBatchError:
+        pass
+    return modes.on_whole_batch(step, as_rows(rows))
 
 
 def _mixes(step: Step) -> bool:

@@ -19,6 +19,10 @@ class UsesBatchStatistics:
     """Marks a module that, in training, must see all the rows of a batch at once."""
 
 
+class MissedBatchError(ValueError):
+    """Such a module was given one example alone, where a batch was required."""
+
+
 def needs_whole_batches(model: Module) -> bool:
     """Whether a module in this one uses a batch's statistics, and is training."""
     return any(isinstance(part, UsesBatchStatistics) and part.training for part in model.modules())
@@ -49,7 +53,7 @@ def requiring_batches() -> Iterator[None]:
 def report_missed_batch(module: Module) -> None:
     """Called when a module that is training by batches gets one example alone."""
     if _batches_required.get():
-        raise ValueError(
+        raise MissedBatchError(
             f"{module} is training, but is given one example at a time, so it never sees a batch. "
             "Keep it in an attribute of the model; in a batch(rows) of your own, call its "
             "batch(rows); or call its eval() to keep its statistics as they are"

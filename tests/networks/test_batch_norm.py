@@ -90,6 +90,15 @@ def test_a_branching_function_may_sit_beside_it_in_a_sequential_but_not_in_a_cal
         train(OwnCall(parts()[0], nn.Sequential(rectify, parts()[1])), X, Y)
 
 
+def test_a_function_that_can_reach_it_but_does_not_call_it_goes_row_by_row():
+    def rectify(h):
+        return [z if z > norm.eps else 0.0 for z in h]
+
+    norm = nn.BatchNorm(1)
+    low, high = nn.Sequential(norm, rectify).batch([[1], [5]])
+    assert low == [0] and high[0].data == pytest.approx(1, abs=1e-5)
+
+
 @both_ways
 def test_one_that_would_miss_the_batch_is_an_error(compile):
     class Forgetful(OwnCall):
