@@ -48,7 +48,7 @@ def _dot(*factors: float) -> Any:
 
 
 def _pick(index: float, *xs: float) -> float:
-    if not (index.is_integer() and 0 <= index < len(xs)):
+    if not (index.is_integer() and -len(xs) <= index < len(xs)):
         raise ValueError("no such position")
     return xs[int(index)]
 
@@ -80,6 +80,12 @@ def _shares(xs: Sequence[Any], out: Any) -> list[Any]:
     winners = [x == out for x in xs]
     count = _add_up(iter(winners)) + (out != out)  # A NaN equals nothing, so it has no winner.
     return [winner / count for winner in winners]
+
+
+def _slopes_of_pick(xs: Sequence[Any], out: Any) -> list[Any]:
+    index, count = xs[0], len(xs) - 1
+    position = index + count * (index < 0)  # A negative index counts from the end.
+    return [0.0, *(position == i for i in range(count))]
 
 
 # fmt: off
@@ -161,7 +167,7 @@ minimum = Operation("minimum", lambda x, y: -_max(-x, -y),
 sum: Variadic = Variadic("sum", lambda *xs: _add_up(iter(xs)), lambda xs, out: [1.0] * len(xs))
 dot = Variadic("dot", _dot, lambda xs, out: xs[len(xs) // 2:] + xs[:len(xs) // 2])
 max = Variadic("max", _max, _shares)
-pick = Variadic("pick", _pick, lambda xs, out: [0.0, *(xs[0] == i for i in range(len(xs) - 1))])
+pick = Variadic("pick", _pick, _slopes_of_pick)
 
 # Choices. A comparison becomes a node only while a function is being compiled.
 where = Operation("where", lambda test, x, y: x if test else y,

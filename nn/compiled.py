@@ -141,8 +141,8 @@ class Trainer:
             self.taken, self._recorded = self.taken + 1, self._recorded + 1
             if self.compiler.enabled and self._recorded > 10 + self.taken / 2:
                 self.compiler.give_up(
-                    "most steps meet a missing slope in a branch that ad.where did not pick, or a "
-                    "negative index in ad.pick. Keep every branch inside its domain"
+                    "most steps meet a missing slope in a branch that ad.where did not pick. "
+                    "Keep every branch inside its domain"
                 )
             return [self.task.step(batches[0][batches[0] >= 0])]
         if time.perf_counter() - started < SECONDS_A_RUN:

@@ -218,5 +218,8 @@ def _meaning(step: Step, kind: str, names: list[str]) -> str:
 
 def _pick(index: Any, options: Any, positions: Any, out: Any) -> None:
     """out = options[index], where `positions` holds each option's own index."""
-    chosen = options.T[(positions == index).T]
+    matches = positions == index
+    if index.min() < 0:
+        matches |= positions - len(options) == index
+    chosen = options.T[matches.T]
     out.T[...] = chosen.reshape(out.T.shape)  # An index that is no position leaves it too short.

@@ -81,8 +81,10 @@ class Tape:
         if x in self.constants and all(map(self.constants.__contains__, operands)):
             with contextlib.suppress(*UNDEFINED):
                 return self.constant(op.compute(*map(self.constants.__getitem__, operands)))
-        if op is catalogue.pick and self.constants.get(x) in range(len(operands) - 1):
-            return operands[1 + int(self.constants[x])]
+        if op is catalogue.pick and x in self.constants:
+            options = operands[1:]
+            if self.constants[x] in range(-len(options), len(options)):
+                return options[int(self.constants[x])]
         if op is mul:
             if y == self.one or y == self.minus_one:
                 x, y = y, x

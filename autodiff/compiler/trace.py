@@ -55,7 +55,7 @@ class Trace:
                 op, operands = self.tape.ops[node], [numbers[i] for i in self.tape.operands[node]]
                 if op is catalogue.where:
                     numbers[node] = functions.where(*operands)
-                elif op is catalogue.pick and number_in(operands[0]) >= 0:
+                elif op is catalogue.pick:
                     numbers[node] = functions.pick(operands[1:], operands[0])
                 else:
                     numbers[node] = op.apply(operands)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import pickle
 import signal
 import subprocess
 import sys
@@ -205,6 +206,31 @@ def test_a_namedtuple_in_a_batch_may_hold_columns_or_be_a_row(compile):
 
 
 # Arithmetic
+
+
+def picked(xs, indexes):
+    return ad.sum([ad.pick(xs * xs, i) for i in indexes])
+
+
+@sizes
+@pytest.mark.parametrize("index", [-3, -1, 0, 2])
+def test_pick_counts_from_the_end(compile, size, index):
+    xs, indexes = np.array([1.0, 2.0, 3.0]), np.full(size, index)
+    gradient = (2 * size * xs * np.eye(3)[index]).tolist()
+    fast = pickle.loads(pickle.dumps(compile(picked, xs, indexes)))
+    assert fast(xs, indexes) == size * xs[index] ** 2
+    assert fast.value_and_grad(xs, indexes)[1].tolist() == gradient
+    assert ad.grad(fast)(xs, indexes).tolist() == gradient
+    assert compile(ad.grad(picked), xs, indexes)(xs, indexes).tolist() == gradient
+    for wrong in (-4, 3, -1.5, np.nextafter(-1, 0)):
+        with pytest.raises(IndexError):
+            fast(xs, np.full(size, wrong))
+
+
+def test_a_negative_position_needs_no_fallback(backend):
+    w = [Value(0.0) for _ in range(3)]
+    mean = ad.compile_mean(lambda i: ad.pick(w, i), w, 0, backend=backend)
+    assert one_step(mean, [-1, -3, 2, -1], weights=[0.0] * 3) == [-0.25, 0, -0.75]
 
 
 @pytest.mark.parametrize(

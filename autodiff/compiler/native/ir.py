@@ -221,6 +221,14 @@ class Function:
         suffix = "f64" if self.width == 1 else f"v{self.width}f64"
         return self.call(f"llvm.{name}.{suffix}", self.type, *((self.type, x) for x in xs))
 
+    def is_at(self, index: str, position: str, count: int) -> str:
+        """Whether an index means this position among so many. It may count from the end."""
+        from_the_end = self.arithmetic("fsub", position, self.constant(count))
+        forward, backward = (
+            self.arithmetic("fcmp oeq", index, x) for x in (position, from_the_end)
+        )
+        return self.emit(f"or {self.vector_of('i1')} {forward}, {backward}")
+
     def apply(self, op: Operation, *xs: str) -> str:
         """The value of an operation. Whatever can raise a DomainError in Python is checked."""
         x, y, zero, one = xs[0], xs[-1], self.constant(0), self.constant(1)
@@ -268,9 +276,8 @@ class Function:
             case "pick":
                 picked = self.constant(float("nan"))
                 for position, option in enumerate(xs[1:]):
-                    picked = self.select(
-                        self.arithmetic("fcmp oeq", x, self.constant(position)), option, picked
-                    )
+                    is_picked = self.is_at(x, self.constant(position), len(xs) - 1)
+                    picked = self.select(is_picked, option, picked)
                 return self.check(picked)
         return self.check(self._call(op, *xs))
 

@@ -74,7 +74,7 @@ def reduction(module: Module, step: Step) -> str:
                 ]
 
             return [
-                _combine(code, op, k, total, numbers(*cell))
+                _combine(code, op, k, count, total, numbers(*cell))
                 for total, cell in zip(totals, cells, strict=True)
             ]
 
@@ -140,13 +140,13 @@ def _in_tiles(
         body(("0", whole * size), left)
 
 
-def _combine(code: Function, op: object, k: str, total: str, numbers: list[str]) -> str:
+def _combine(code: Function, op: object, k: str, count: int, total: str, numbers: list[str]) -> str:
     if op is catalogue.dot:
         return code.intrinsic("fmuladd", *numbers, total)
     if op is catalogue.pick:
         index, option = numbers
         position = code.broadcast("double", code.emit(f"sitofp i64 {k} to double"))
-        return code.select(code.arithmetic("fcmp oeq", index, position), option, total)
+        return code.select(code.is_at(index, position, count), option, total)
     return code.apply(catalogue.add if op is catalogue.sum else catalogue.maximum, total, *numbers)
 
 
