@@ -87,7 +87,7 @@ class Operation:
         for operand in operands:
             if type(operand) is not float and is_array(operand):
                 return elementwise(self, operands)
-            if type(operand) is list:
+            if isinstance(operand, list):
                 return elementwise(self, operands).tolist()
         return self.apply(operands)
 

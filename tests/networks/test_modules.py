@@ -277,3 +277,9 @@ def test_equal_numbers_share_the_gradient_of_a_pool():
     image = [[[Value(1.0), Value(1.0)], [Value(0.0), Value(0.0)]]]
     nn.MaxPool2d(2)(image)[0][0][0].backward()
     assert [pixel.grad for row in image[0] for pixel in row] == [0.5, 0.5, 0, 0]
+
+
+def test_a_function_maps_over_the_list_of_parameters():
+    parameters = nn.Neuron(2, rng=0).parameters()
+    expected = np.tanh([p.data for p in parameters])
+    assert [y.data for y in ad.tanh(parameters)] == pytest.approx(expected)
