@@ -7,9 +7,10 @@ import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from autodiff import catalogue, functions
+from autodiff import functions
+from autodiff.core import catalogue
+from autodiff.core.operation import Operation
 from autodiff.notation import printable
-from autodiff.operation import Operation
 
 LONGEST = 4000  # Characters
 DEEPEST = 100  # Levels of brackets, signs and powers

@@ -5,11 +5,13 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from autodiff import catalogue, containers, tracing
+from autodiff import tracing
+from autodiff.arrays import containers
+from autodiff.core import catalogue
+from autodiff.core.operation import Number, Operation, as_float, elementwise, is_array
+from autodiff.core.scalar import number_in
+from autodiff.core.value import Value
 from autodiff.errors import DomainError
-from autodiff.operation import Number, Operation, as_float, elementwise, is_array
-from autodiff.scalar import number_in
-from autodiff.value import Value
 
 
 def sum(xs: Iterable[Any]) -> Any:

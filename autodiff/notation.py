@@ -9,8 +9,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from autodiff import catalogue
-from autodiff.value import Value
+from autodiff.core import catalogue
+from autodiff.core.value import Value
 
 LONGEST_NAME = 40
 MOST_TERMS = 4

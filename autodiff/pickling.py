@@ -12,13 +12,14 @@ import threading
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from autodiff import catalogue, tracing
-from autodiff.catalogue import OPERATIONS
-from autodiff.graph import history, next_index
-from autodiff.operation import Operation
+from autodiff import tracing
+from autodiff.core import catalogue
+from autodiff.core.backstage.node import history, next_index
+from autodiff.core.catalogue import OPERATIONS
+from autodiff.core.operation import Operation
 
 if TYPE_CHECKING:
-    from autodiff.value import Value
+    from autodiff.core.value import Value
 
 _FIELDS = ("primal", "grad", "tangent", "label", "op", "_x", "_y", "_dx", "_dy")
 _thread = threading.local()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from autodiff.operation import Number, Operation, Rule, as_float
+from autodiff.core.operation import Number, Operation, Rule, as_float
 
 
 def primitive(name: str, function: Callable[..., float], *partials: Rule) -> Operation:

@@ -9,13 +9,14 @@ itself a graph, which the outer call sweeps like any other.
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from autodiff import faults, tracing
-from autodiff.graph import Fan, ancestors, next_index
-from autodiff.operation import Number, as_float
-from autodiff.scalar import number_in
+from autodiff import tracing
+from autodiff.core.backstage import faults
+from autodiff.core.backstage.node import Fan, ancestors, next_index
+from autodiff.core.operation import Number, as_float
+from autodiff.core.scalar import number_in
+from autodiff.core.sweeps import STILL, forward_sweep, reverse_sweep, seed
+from autodiff.core.value import Value, make_node
 from autodiff.structure import Structure, flatten
-from autodiff.sweeps import STILL, forward_sweep, reverse_sweep, seed
-from autodiff.value import Value, make_node
 
 
 class Recording:

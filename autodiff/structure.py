@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from autodiff.containers import plain_array, require_plain_meaning
-from autodiff.operation import Number, as_float, is_array
+from autodiff.arrays.containers import plain_array, require_plain_meaning
+from autodiff.core.operation import Number, as_float, is_array
 
 
 class Structure(NamedTuple):

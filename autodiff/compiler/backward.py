@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autodiff.catalogue import add, div, mul
 from autodiff.compiler.tape import Nodes, Product, Symbol, Tape, batch_sum
+from autodiff.core.catalogue import add, div, mul
 
 
 def differentiate(

@@ -8,7 +8,7 @@ import numpy as np
 
 from autodiff.compiler.arguments import NAN, require_plain, require_same_names
 from autodiff.compiler.plan import Floats
-from autodiff.operation import as_float
+from autodiff.core.operation import as_float
 from autodiff.structure import Structure
 
 

@@ -17,12 +17,12 @@ from autodiff.compiler.plan import Floats
 from autodiff.compiler.program import Program
 from autodiff.compiler.runner import Runner
 from autodiff.compiler.trace import Trace, trace
+from autodiff.core.operation import Number
+from autodiff.core.scalar import number_in
+from autodiff.core.value import Value
 from autodiff.errors import TraceError
-from autodiff.operation import Number
-from autodiff.scalar import number_in
 from autodiff.structure import Structure, flatten
 from autodiff.transforms import require_function, require_one_number, value_and_grad
-from autodiff.value import Value
 
 LARGEST_BATCH = 128  # Rows in one pass of `map`
 DEEP = 1000  # Nodes

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff import catalogue, tracing
+from autodiff import tracing
 from autodiff.compiler import backends, batches
 from autodiff.compiler.backends import Backend
 from autodiff.compiler.backward import multiply
@@ -15,6 +15,7 @@ from autodiff.compiler.plan import Floats, Step, View
 from autodiff.compiler.program import Program
 from autodiff.compiler.trace import Trace
 from autodiff.compiler.update import Update, add_update
+from autodiff.core import catalogue
 
 LARGEST_PASS = 160  # Rows. A larger batch goes through in chunks, which stay in the cache.
 

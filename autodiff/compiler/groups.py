@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from autodiff import catalogue
 from autodiff.compiler.plan import POWERS
 from autodiff.compiler.tape import Product, Tape
-from autodiff.operation import Variadic
+from autodiff.core import catalogue
+from autodiff.core.operation import Variadic
 
 FEW_PRODUCTS = 64  # With more than these in one group, only the large ones are worth a step each.
 LARGE_PRODUCT = 256  # Multiplications

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from autodiff import catalogue
 from autodiff.compiler.plan import GATHER, PRODUCT, Plan, Step, View
 from autodiff.compiler.tape import Nodes, Product, Tape, batch_sum
-from autodiff.operation import Variadic
+from autodiff.core import catalogue
+from autodiff.core.operation import Variadic
 
 NOWHERE = -1
 

@@ -11,10 +11,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from autodiff import value
+from autodiff.core import value
+from autodiff.core.backstage.node import Fan
+from autodiff.core.value import Value, make_node
 from autodiff.errors import TraceError
-from autodiff.graph import Fan
-from autodiff.value import Value, make_node
 
 MOST_NODES = 5_000_000
 MOST_OPERANDS = 40_000_000  # Of the wide nodes, such as `dot` and `sum`

@@ -14,9 +14,9 @@ from autodiff.compiler.descent import LARGEST_PASS, Descent, Objective
 from autodiff.compiler.plan import Floats
 from autodiff.compiler.trace import Trace, trace
 from autodiff.compiler.update import Update
+from autodiff.core.value import Value
 from autodiff.errors import TraceError
 from autodiff.transforms import require_function, require_one_number, value_and_grad
-from autodiff.value import Value
 
 
 def compile_mean(

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from autodiff import catalogue
 from autodiff.compiler.executable import Buffers, Executable
 from autodiff.compiler.plan import GATHER, PRODUCT, SQUARE, Plan, Step, Stretch, View
-from autodiff.operation import UNDEFINED, Operation, Variadic
+from autodiff.core import catalogue
+from autodiff.core.operation import UNDEFINED, Operation, Variadic
 
 # The last argument of each call is where its result goes. Other operations go by their own name.
 SPELLINGS = {

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from autodiff import catalogue
-from autodiff.operation import Operation
+from autodiff.core import catalogue
+from autodiff.core.operation import Operation
 
 Floats = NDArray[np.float64]
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autodiff import catalogue
 from autodiff.compiler.backward import differentiate
 from autodiff.compiler.groups import Groups, products_among
 from autodiff.compiler.layout import Layout
 from autodiff.compiler.plan import Plan, View
 from autodiff.compiler.tape import Product
 from autodiff.compiler.trace import Trace
+from autodiff.core import catalogue
 
 WORK_A_STEP = 24  # An array step costs about as much as this many operands in straight-line code.
 SMALL = 64  # With no more groups than this, a matrix product is worth showing as one.

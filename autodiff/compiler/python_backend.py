@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from autodiff import catalogue
 from autodiff.compiler.executable import Buffers, Executable
 from autodiff.compiler.program import Program
-from autodiff.operation import UNDEFINED
+from autodiff.core import catalogue
+from autodiff.core.operation import UNDEFINED
 
 MOST_TERMS_INLINE = 8
 

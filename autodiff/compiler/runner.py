@@ -15,8 +15,8 @@ from autodiff.compiler.executable import Executable
 from autodiff.compiler.plan import Floats
 from autodiff.compiler.program import Program
 from autodiff.compiler.trace import Trace
-from autodiff.operation import Number
-from autodiff.value import Value
+from autodiff.core.operation import Number
+from autodiff.core.value import Value
 
 
 class Runner:

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from autodiff import catalogue
 from autodiff.compiler.plan import GATHER, POWERS, Plan, Step, Stretch, View
 from autodiff.compiler.program import Program
 from autodiff.compiler.tape import Tape
-from autodiff.operation import Operation
+from autodiff.core import catalogue
+from autodiff.core.operation import Operation
 
 SHORTEST, LONGEST = 48, 400  # Nodes in a stretch
 CONTEXT = 24  # A place to cut is recognised by this many operations before it.

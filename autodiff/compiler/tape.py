@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autodiff import catalogue, tracing
-from autodiff.catalogue import add, div, mul, neg, pos, sub
-from autodiff.operation import UNDEFINED, Operation, as_float
-from autodiff.scalar import Scalar
+from autodiff import tracing
+from autodiff.core import catalogue
+from autodiff.core.catalogue import add, div, mul, neg, pos, sub
+from autodiff.core.operation import UNDEFINED, Operation, as_float
+from autodiff.core.scalar import Scalar
 
 Nodes = NDArray[np.intp]
 

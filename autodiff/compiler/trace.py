@@ -9,18 +9,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from autodiff import catalogue, functions, tracing
-from autodiff.catalogue import add, mul
+from autodiff import functions, tracing
 from autodiff.compiler import limit
 from autodiff.compiler.arguments import numbers_of, require_plain
 from autodiff.compiler.tape import Tape
+from autodiff.core import catalogue
+from autodiff.core.backstage.node import history, next_index
+from autodiff.core.catalogue import add, mul
+from autodiff.core.operation import as_float
+from autodiff.core.scalar import number_in
+from autodiff.core.value import Value, make_node
 from autodiff.errors import TraceError
-from autodiff.graph import history, next_index
-from autodiff.operation import as_float
 from autodiff.recording import results_of
-from autodiff.scalar import number_in
 from autodiff.structure import Structure, flatten
-from autodiff.value import Value, make_node
 
 
 @dataclass

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from autodiff import catalogue
 from autodiff.compiler.plan import Plan, Step, View
 from autodiff.compiler.tape import Tape, batch_sum
+from autodiff.core import catalogue
+from autodiff.core.operation import Variadic
 from autodiff.errors import TraceError
-from autodiff.operation import Variadic
 
 Update = Callable[[Any, Any, Sequence[Any], Any, Callable[[Any], Any]], tuple[Any, Sequence[Any]]]
 

@@ -4,14 +4,14 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from autodiff.graph import by_index
+from autodiff.core.backstage.node import by_index
+from autodiff.core.value import Value
 from autodiff.notation import number, printable
 from autodiff.pictures import colours
 from autodiff.pictures.colours import FAINT_INK, INK, LINE, PAPER, Scale, tint
 from autodiff.pictures.fold import Part
 from autodiff.pictures.picture import Picture
 from autodiff.pictures.view import View
-from autodiff.value import Value
 
 MOST_INPUTS_IN_A_COLUMN = 8  # With more, each input stands next to the node that reads it.
 LONGEST_LINE = 22

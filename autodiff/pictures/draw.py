@@ -4,12 +4,12 @@ import html
 import itertools
 from collections.abc import Iterator
 
+from autodiff.core.value import Value
 from autodiff.notation import number, printable
 from autodiff.pictures.canvas import Canvas
 from autodiff.pictures.fold import fold
 from autodiff.pictures.picture import Picture, can_render
 from autodiff.pictures.view import View
-from autodiff.value import Value
 
 MOST_NODES = 64
 MOST_NODES_EVER = 500  # Graphviz takes minutes over more.

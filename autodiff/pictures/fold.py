@@ -10,9 +10,9 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
-from autodiff.graph import by_index
+from autodiff.core.backstage.node import by_index
+from autodiff.core.value import Value
 from autodiff.notation import printable
-from autodiff.value import Value
 
 MOST_PARTS = 16  # Of operations. Their inputs get about as many again.
 LONGEST_STEP = 200  # Parts in a step that is recognised as repeating

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, SupportsFloat, overload
 
-from autodiff import sweeps
+from autodiff.core import sweeps
+from autodiff.core.value import Value
 from autodiff.files import write_atomically
 from autodiff.notation import for_stdout, number
 from autodiff.pictures import player
 from autodiff.pictures.view import View
-from autodiff.value import Value
 
 MOST_NODES = 150
 MOST_EDGES = 450

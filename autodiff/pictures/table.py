@@ -2,9 +2,9 @@
 
 import html
 
+from autodiff.core.value import Value
 from autodiff.notation import abridged, columns, for_stdout, number
 from autodiff.pictures.view import View
-from autodiff.value import Value
 
 MOST_ROWS = 60
 

@@ -15,7 +15,7 @@ import pytest
 import autodiff as ad
 import nn
 from autodiff import Value
-from autodiff.catalogue import OPERATIONS
+from autodiff.core.catalogue import OPERATIONS
 from tests.engine.test_catalogue import REFERENCE
 from tests.programs import random_program
 

@@ -6,7 +6,7 @@ import mpmath as mp
 import pytest
 
 import autodiff as ad
-from autodiff.catalogue import OPERATIONS
+from autodiff.core.catalogue import OPERATIONS
 
 ORDINARY = [(-1.3,), (0.4,), (2.5,)]
 WIDE = [*ORDINARY, (1e-9,), (-40.0,), (700.0,), (-700.0,)]

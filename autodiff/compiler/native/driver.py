@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from autodiff import catalogue
 from autodiff.compiler.executable import Buffers, Executable
 from autodiff.compiler.native import kernels, machine
 from autodiff.compiler.native.ir import Function, Module
 from autodiff.compiler.native.reductions import reduction
 from autodiff.compiler.plan import GATHER, Plan, Step, Stretch, View
-from autodiff.operation import Operation
+from autodiff.core import catalogue
+from autodiff.core.operation import Operation
 
 MOST_FUSED = 32
 CALLS_A_FUNCTION = 64  # LLVM's time grows faster than a function's length.

@@ -9,10 +9,10 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from autodiff import catalogue
 from autodiff.compiler.native import callbacks, machine
 from autodiff.compiler.plan import SQUARE
-from autodiff.operation import Operation
+from autodiff.core import catalogue
+from autodiff.core.operation import Operation
 
 INSTRUCTIONS = {
     catalogue.add: "fadd",

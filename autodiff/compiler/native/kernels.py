@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Sequence
 from autodiff.compiler.native.ir import Function, Module
 from autodiff.compiler.native.machine import WIDTH
 from autodiff.compiler.plan import Step, Stretch, View
-from autodiff.operation import Operation
+from autodiff.core.operation import Operation
 
 
 def width_for(count: int) -> int:

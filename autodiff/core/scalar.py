@@ -9,10 +9,11 @@ import numbers
 from collections.abc import Callable
 from typing import Any, NoReturn, Self, SupportsFloat, TypeVar
 
-from autodiff import catalogue, tracing
-from autodiff.catalogue import add, div, mul, sub
-from autodiff.operation import Number, Operation, as_float, is_array, is_masked
-from autodiff.truth import FALSE, TRUE, is_truth, not_logic
+from autodiff import tracing
+from autodiff.core import catalogue
+from autodiff.core.backstage.truth import FALSE, TRUE, is_truth, not_logic
+from autodiff.core.catalogue import add, div, mul, sub
+from autodiff.core.operation import Number, Operation, as_float, is_array, is_masked
 
 S = TypeVar("S", bound="Scalar")
 

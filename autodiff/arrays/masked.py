@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.operation import elementwise
+from autodiff.core.operation import elementwise
 
 
 def _operator(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:

@@ -213,7 +213,7 @@ def elementwise(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     import numpy as np
 
     if any(map(is_masked, operands)):
-        from autodiff.masked import where_visible
+        from autodiff.arrays.masked import where_visible
 
         return where_visible(function, operands)
     with np.errstate(all="ignore"):  # The function raises its own, better errors.

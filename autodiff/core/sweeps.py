@@ -10,12 +10,12 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from autodiff import faults
-from autodiff.graph import Fan, by_index, zeros_for_ancestors
-from autodiff.operation import as_float
+from autodiff.core.backstage import faults
+from autodiff.core.backstage.node import Fan, by_index, zeros_for_ancestors
+from autodiff.core.operation import as_float
 
 if TYPE_CHECKING:
-    from autodiff.value import Value
+    from autodiff.core.value import Value
 
 
 class Still(float):

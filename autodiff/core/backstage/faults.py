@@ -9,12 +9,12 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from autodiff.core.backstage.node import by_index
+from autodiff.core.scalar import number_in
 from autodiff.errors import DomainError
-from autodiff.graph import by_index
-from autodiff.scalar import number_in
 
 if TYPE_CHECKING:
-    from autodiff.value import Value
+    from autodiff.core.value import Value
 
 
 def is_finite(x: Any) -> bool:

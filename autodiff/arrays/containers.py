@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from autodiff.operation import MASKED_ENTRY, Number, is_array, is_masked
+from autodiff.core.operation import MASKED_ENTRY, Number, is_array, is_masked
 
 
 def every_number(xs: Any) -> list[Any]:

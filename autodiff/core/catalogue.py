@@ -12,7 +12,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from autodiff.operation import Operation, Variadic
+from autodiff.core.operation import Operation, Variadic
 
 # Values that `math` does not offer. Each lets a NaN through, so that a sweep can report it.
 

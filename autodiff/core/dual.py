@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any, SupportsFloat
 
-from autodiff import faults
+from autodiff.core.backstage import faults
+from autodiff.core.operation import UNDEFINED, Operation, as_float
+from autodiff.core.scalar import Scalar
+from autodiff.core.sweeps import STILL, chain_rule, seed
 from autodiff.errors import DomainError
-from autodiff.operation import UNDEFINED, Operation, as_float
-from autodiff.scalar import Scalar
-from autodiff.sweeps import STILL, chain_rule, seed
 
 
 class Dual(Scalar):

@@ -6,13 +6,14 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn, SupportsFloat
 
-from autodiff import catalogue, pickling, sweeps, tracing
-from autodiff.dual import Dual
+from autodiff import pickling, tracing
+from autodiff.core import catalogue, sweeps
+from autodiff.core.backstage.identity import IdentityList, IdentityTuple
+from autodiff.core.backstage.node import Fan, ancestors, next_index
+from autodiff.core.dual import Dual
+from autodiff.core.operation import UNDEFINED, Operation, as_float
+from autodiff.core.scalar import Scalar
 from autodiff.errors import DomainError
-from autodiff.graph import Fan, ancestors, next_index
-from autodiff.identity import IdentityList, IdentityTuple
-from autodiff.operation import UNDEFINED, Operation, as_float
-from autodiff.scalar import Scalar
 
 
 class Value(Scalar):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from autodiff.value import Value
+    from autodiff.core.value import Value
 
 # Nodes are numbered as they are made. A parent is older than its child, so sorting by this
 # number puts any graph in topological order.

@@ -1,0 +1,1 @@
+"""All that is there for the sake of NumPy and other people's containers."""

@@ -1,0 +1,1 @@
+"""What the core needs that is not the textbook."""
