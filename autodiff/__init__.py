@@ -9,6 +9,9 @@
 
 from typing import TYPE_CHECKING, Any
 
+from autodiff.calculus.cost import OpCount, count_ops
+from autodiff.calculus.gradcheck import GradCheck, gradcheck
+from autodiff.calculus.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 from autodiff.core.backstage.identity import IdentityList
 from autodiff.core.catalogue import (
     abs,
@@ -41,18 +44,15 @@ from autodiff.core.catalogue import (
 from autodiff.core.dual import Dual
 from autodiff.core.operation import Operation
 from autodiff.core.value import Value
-from autodiff.cost import OpCount, count_ops
 from autodiff.errors import DomainError, TraceError
-from autodiff.files import write_atomically
-from autodiff.functions import assign, dot, logsumexp, max, mean, pick, sum, where
-from autodiff.gradcheck import GradCheck, gradcheck
-from autodiff.lockstep import Batch, lockstep
+from autodiff.functions.lockstep import Batch, lockstep
+from autodiff.functions.many import assign, dot, logsumexp, max, mean, pick, sum, where
+from autodiff.functions.primitive import primitive
+from autodiff.output.files import write_atomically
 from autodiff.pictures.draw import draw, preview_as_html, preview_as_svg
 from autodiff.pictures.picture import Picture
 from autodiff.pictures.steps import Step, Steps, steps
 from autodiff.pictures.table import Table, table
-from autodiff.primitive import primitive
-from autodiff.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 if TYPE_CHECKING:
     from autodiff.compiler.compiled import Compiled, compile

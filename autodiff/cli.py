@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import autodiff as ad
+from autodiff.calculus.linearisation import as_node
 from autodiff.expression import NAME, ExpressionError, evaluate, normalise
-from autodiff.notation import columns, printable
-from autodiff.recording import as_node
+from autodiff.output.notation import columns, printable
 
 COST_FIELDS = ("n", "n_f", "c", "reverse", "reverse_bound", "forward", "forward_bound", "holds")
 

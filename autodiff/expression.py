@@ -7,10 +7,10 @@ import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from autodiff import functions
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
-from autodiff.notation import printable
+from autodiff.functions import many as functions
+from autodiff.output.notation import printable
 
 LONGEST = 4000  # Characters
 DEEPEST = 100  # Levels of brackets, signs and powers

@@ -9,7 +9,7 @@ import numpy as np
 from autodiff.compiler.arguments import NAN, require_plain, require_same_names
 from autodiff.compiler.plan import Floats
 from autodiff.core.operation import as_float
-from autodiff.structure import Structure
+from autodiff.functions.structure import Structure
 
 
 def as_matrices(structures: Sequence[Structure], args: Sequence[Any]) -> list[Any]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from autodiff import tracing
+from autodiff.calculus.transforms import require_function, require_one_number, value_and_grad
 from autodiff.compiler import backends, batches
 from autodiff.compiler.backends import Backend
 from autodiff.compiler.plan import Floats
@@ -21,8 +22,7 @@ from autodiff.core.operation import Number
 from autodiff.core.scalar import number_in
 from autodiff.core.value import Value
 from autodiff.errors import TraceError
-from autodiff.structure import Structure, flatten
-from autodiff.transforms import require_function, require_one_number, value_and_grad
+from autodiff.functions.structure import Structure, flatten
 
 LARGEST_BATCH = 128  # Rows in one pass of `map`
 DEEP = 1000  # Nodes

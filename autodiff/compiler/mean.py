@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.calculus.transforms import require_function, require_one_number, value_and_grad
 from autodiff.compiler import backends, batches
 from autodiff.compiler.backends import Backend
 from autodiff.compiler.descent import LARGEST_PASS, Descent, Objective
@@ -16,7 +17,6 @@ from autodiff.compiler.trace import Trace, trace
 from autodiff.compiler.update import Update
 from autodiff.core.value import Value
 from autodiff.errors import TraceError
-from autodiff.transforms import require_function, require_one_number, value_and_grad
 
 
 def compile_mean(

@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from autodiff import functions, tracing
+from autodiff import tracing
+from autodiff.calculus.linearisation import results_of
 from autodiff.compiler import limit
 from autodiff.compiler.arguments import numbers_of, require_plain
 from autodiff.compiler.tape import Tape
@@ -20,8 +21,8 @@ from autodiff.core.operation import as_float
 from autodiff.core.scalar import number_in
 from autodiff.core.value import Value, make_node
 from autodiff.errors import TraceError
-from autodiff.recording import results_of
-from autodiff.structure import Structure, flatten
+from autodiff.functions import many as functions
+from autodiff.functions.structure import Structure, flatten
 
 
 @dataclass

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from autodiff.core.backstage.node import by_index
 from autodiff.core.value import Value
-from autodiff.notation import number, printable
+from autodiff.output.notation import number, printable
 from autodiff.pictures import colours
 from autodiff.pictures.colours import FAINT_INK, INK, LINE, PAPER, Scale, tint
 from autodiff.pictures.fold import Part

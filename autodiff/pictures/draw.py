@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 
 from autodiff.core.value import Value
-from autodiff.notation import number, printable
+from autodiff.output.notation import number, printable
 from autodiff.pictures.canvas import Canvas
 from autodiff.pictures.fold import fold
 from autodiff.pictures.picture import Picture, can_render

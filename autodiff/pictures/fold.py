@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from autodiff.core.backstage.node import by_index
 from autodiff.core.value import Value
-from autodiff.notation import printable
+from autodiff.output.notation import printable
 
 MOST_PARTS = 16  # Of operations. Their inputs get about as many again.
 LONGEST_STEP = 200  # Parts in a step that is recognised as repeating

@@ -12,8 +12,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from autodiff.files import write_atomically
-from autodiff.notation import LONGEST_NAME, printable
+from autodiff.output.files import write_atomically
+from autodiff.output.notation import LONGEST_NAME, printable
 
 _one_at_a_time = threading.Lock()  # Graphviz keeps global state.
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autodiff.notation import number
+from autodiff.output.notation import number
 from autodiff.pictures.canvas import Canvas
 from autodiff.pictures.colours import PAPER, Scale
 from autodiff.pictures.view import View

@@ -8,8 +8,8 @@ from typing import Any, SupportsFloat, overload
 
 from autodiff.core import sweeps
 from autodiff.core.value import Value
-from autodiff.files import write_atomically
-from autodiff.notation import for_stdout, number
+from autodiff.output.files import write_atomically
+from autodiff.output.notation import for_stdout, number
 from autodiff.pictures import player
 from autodiff.pictures.view import View
 

@@ -3,7 +3,7 @@
 import html
 
 from autodiff.core.value import Value
-from autodiff.notation import abridged, columns, for_stdout, number
+from autodiff.output.notation import abridged, columns, for_stdout, number
 from autodiff.pictures.view import View
 
 MOST_ROWS = 60

@@ -1,7 +1,7 @@
 """What a table and a picture both need to know about a graph."""
 
 from autodiff.core.value import Value
-from autodiff.notation import expression, inputs_first, namer
+from autodiff.output.notation import expression, inputs_first, namer
 
 
 class View:

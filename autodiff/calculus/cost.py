@@ -8,15 +8,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from autodiff.calculus.linearisation import leaves_for, rederive, results_of
+from autodiff.calculus.transforms import require_one_number
 from autodiff.core.backstage import faults
 from autodiff.core.backstage.node import history, next_index
 from autodiff.core.operation import UNDEFINED, Operation, Variadic
 from autodiff.core.scalar import Scalar, number_in
 from autodiff.core.sweeps import forward_sweep, reverse_sweep
 from autodiff.core.value import Value
-from autodiff.notation import columns, for_stdout
-from autodiff.recording import leaves_for, rederive, results_of
-from autodiff.transforms import require_one_number
+from autodiff.output.notation import columns, for_stdout
 
 PHASES = ("value", "partials", "reverse sweep", "forward sweep")
 

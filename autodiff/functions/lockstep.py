@@ -11,13 +11,13 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
-from autodiff import functions
 from autodiff.core import catalogue
 from autodiff.core.dual import Dual
 from autodiff.core.operation import Operation, Variadic, is_array
 from autodiff.core.scalar import Scalar, number_in
 from autodiff.core.value import Value
-from autodiff.structure import flatten
+from autodiff.functions import many as functions
+from autodiff.functions.structure import flatten
 
 _COMPARISONS = {
     catalogue.less: operator.lt,

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from autodiff.calculus.linearisation import leaves_for, results_of
 from autodiff.core import catalogue
 from autodiff.core.backstage.faults import describe
 from autodiff.core.backstage.node import ancestors
@@ -16,8 +17,7 @@ from autodiff.core.scalar import number_in
 from autodiff.core.sweeps import checked_adjoints, checked_tangents
 from autodiff.core.value import Value
 from autodiff.errors import DomainError
-from autodiff.notation import columns, printable
-from autodiff.recording import leaves_for, results_of
+from autodiff.output.notation import columns, printable
 
 TOLERANCE = 1e-6  # Relative to the slope
 ROUNDING = 1e-15  # A value's relative error; divided by the step, it is a difference's noise.

@@ -8,8 +8,8 @@ Values, and can be differentiated again. No transform touches any `.grad`.
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, SupportsIndex
 
-from autodiff.recording import Recording
-from autodiff.structure import Structure, as_array
+from autodiff.calculus.linearisation import Recording
+from autodiff.functions.structure import Structure, as_array
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]

@@ -16,7 +16,7 @@ from autodiff.core.operation import Number, as_float
 from autodiff.core.scalar import number_in
 from autodiff.core.sweeps import STILL, forward_sweep, reverse_sweep, seed
 from autodiff.core.value import Value, make_node
-from autodiff.structure import Structure, flatten
+from autodiff.functions.structure import Structure, flatten
 
 
 class Recording:

@@ -1,0 +1,1 @@
+"""Functions of functions: the transforms, and the two checks on them."""
