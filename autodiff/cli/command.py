@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import autodiff as ad
 from autodiff.calculus.linearisation import as_node
-from autodiff.expression import NAME, ExpressionError, evaluate, normalise
+from autodiff.cli.expression import NAME, ExpressionError, evaluate, normalise
 from autodiff.output.notation import columns, printable
 
 COST_FIELDS = ("n", "n_f", "c", "reverse", "reverse_bound", "forward", "forward_bound", "holds")

@@ -1,0 +1,5 @@
+"""The `autodiff` command."""
+
+from autodiff.cli.command import main
+
+__all__ = ["main"]
