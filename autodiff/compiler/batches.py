@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.arguments import NAN, require_plain, require_same_names
-from autodiff.compiler.plan import Floats
+from autodiff.compiler.lowering.plan import Floats
+from autodiff.compiler.recording.arguments import NAN, require_plain, require_same_names
 from autodiff.core.operation import as_float
 from autodiff.functions.structure import Structure
 

@@ -12,12 +12,13 @@ import numpy as np
 
 from autodiff import tracing
 from autodiff.calculus.transforms import require_function, require_one_number, value_and_grad
-from autodiff.compiler import backends, batches
-from autodiff.compiler.backends import Backend
-from autodiff.compiler.plan import Floats
-from autodiff.compiler.program import Program
+from autodiff.compiler import batches
+from autodiff.compiler.backends import choice
+from autodiff.compiler.backends.choice import Backend
+from autodiff.compiler.lowering.plan import Floats
+from autodiff.compiler.lowering.program import Program
+from autodiff.compiler.recording.trace import Trace, trace
 from autodiff.compiler.runner import Runner
-from autodiff.compiler.trace import Trace, trace
 from autodiff.core.operation import Number
 from autodiff.core.scalar import number_in
 from autodiff.core.value import Value
@@ -40,7 +41,7 @@ def compile(f: Callable[..., Any], *example_args: Any, backend: Backend = "auto"
     (0.0, [0.0, 2.0])
     """
     require_function(f)
-    backends.check(backend)
+    choice.check(backend)
     try:
         recorded = trace(f, example_args)
     except TypeError as error:
@@ -122,7 +123,7 @@ class Compiled:
     @property
     def llvm(self) -> str:
         """The same program as the native back end's LLVM IR."""
-        backends.check("native")
+        choice.check("native")
         return self._source_for("native")
 
     def is_repeatable(self) -> bool:
@@ -159,7 +160,7 @@ class Compiled:
         batch = min(
             LARGEST_BATCH, 1 << (fitting.bit_length() - 1), 1 << max(0, count - 1).bit_length()
         )
-        if backends.allows_native(self._backend) and self._is_deep:
+        if choice.allows_native(self._backend) and self._is_deep:
             batch = 1  # Straight-line native code, row by row, beats thousands of array steps.
         self._passes_mapped += math.ceil(count / batch)
         runner = self._built.get(("map", batch))

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from autodiff import tracing
-from autodiff.compiler import backends, batches
-from autodiff.compiler.backends import Backend
-from autodiff.compiler.backward import multiply
-from autodiff.compiler.plan import Floats, Step, View
-from autodiff.compiler.program import Program
-from autodiff.compiler.trace import Trace
-from autodiff.compiler.update import Update, add_update
+from autodiff.compiler import batches
+from autodiff.compiler.backends import choice
+from autodiff.compiler.backends.choice import Backend
+from autodiff.compiler.lowering.backward import multiply
+from autodiff.compiler.lowering.plan import Floats, Step, View
+from autodiff.compiler.lowering.program import Program
+from autodiff.compiler.lowering.update import Update, add_update
+from autodiff.compiler.recording.trace import Trace
 from autodiff.core import catalogue
 
 LARGEST_PASS = 160  # Rows. A larger batch goes through in chunks, which stay in the cache.
@@ -65,7 +66,7 @@ class Descent:
         if self._assigned:
             targets = View.dense(size, len(self._assigned))
             plan.final_steps.append(Step(catalogue.pos, targets, (new_values,)))
-        self._executable = backends.build_plan(plan, objective.backend, steps * self._chunks)
+        self._executable = choice.build_plan(plan, objective.backend, steps * self._chunks)
         self._lock = threading.Lock()
 
     @property

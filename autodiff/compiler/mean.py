@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from autodiff.calculus.transforms import require_function, require_one_number, value_and_grad
-from autodiff.compiler import backends, batches
-from autodiff.compiler.backends import Backend
+from autodiff.compiler import batches
+from autodiff.compiler.backends import choice
+from autodiff.compiler.backends.choice import Backend
 from autodiff.compiler.descent import LARGEST_PASS, Descent, Objective
-from autodiff.compiler.plan import Floats
-from autodiff.compiler.trace import Trace, trace
-from autodiff.compiler.update import Update
+from autodiff.compiler.lowering.plan import Floats
+from autodiff.compiler.lowering.update import Update
+from autodiff.compiler.recording.trace import Trace, trace
 from autodiff.core.value import Value
 from autodiff.errors import TraceError
 
@@ -30,7 +31,7 @@ def compile_mean(
     (2.0, array([4.]))
     """
     require_function(f)
-    backends.check(backend)
+    choice.check(backend)
     leaves = list(leaves)
     if not 0 < len(leaves) == len(set(leaves)) or not all(
         isinstance(x, Value) and x.op is None for x in leaves

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler import backends, batches
-from autodiff.compiler.arguments import NAN, numbers_of
-from autodiff.compiler.backends import Backend
-from autodiff.compiler.executable import Executable
-from autodiff.compiler.plan import Floats
-from autodiff.compiler.program import Program
-from autodiff.compiler.trace import Trace
+from autodiff.compiler import batches
+from autodiff.compiler.backends import choice
+from autodiff.compiler.backends.choice import Backend
+from autodiff.compiler.backends.executable import Executable
+from autodiff.compiler.lowering.plan import Floats
+from autodiff.compiler.lowering.program import Program
+from autodiff.compiler.recording.arguments import NAN, numbers_of
+from autodiff.compiler.recording.trace import Trace
 from autodiff.core.operation import Number
 from autodiff.core.value import Value
 
@@ -34,12 +35,12 @@ class Runner:
         self.executable: Executable
         if program.wide:
             plan, self._places, _ = program.lay_out(batch)
-            self.executable = backends.build_plan(plan, backend, passes)
-            if not backends.native_pays(plan, passes):
+            self.executable = choice.build_plan(plan, backend, passes)
+            if not choice.native_pays(plan, passes):
                 self._plan = plan
         else:
             batch = 1
-            self.executable, self._places = backends.build_straight(program, backend)
+            self.executable, self._places = choice.build_straight(program, backend)
         self._batch, self._buffers, self.run = batch, self.executable.buffers, self.executable.run
         self.first_results: Floats = self._buffers.results[0]
         self._slots = []
@@ -49,7 +50,7 @@ class Runner:
 
     def would_gain(self, passes: int) -> bool:
         """Whether it runs on NumPy, and native code would pay for so many passes."""
-        return self._plan is not None and backends.native_pays(self._plan, passes)
+        return self._plan is not None and choice.native_pays(self._plan, passes)
 
     def read(self, leaves: list[Value]) -> None:
         """Copy the closed-over leaves' numbers into memory."""

@@ -5,12 +5,12 @@ import pytest
 
 import autodiff as ad
 import nn
-from autodiff.compiler import stretches
-from autodiff.compiler.groups import Groups
-from autodiff.compiler.native import kernels, machine, reductions
-from autodiff.compiler.plan import GATHER, PRODUCT
-from autodiff.compiler.program import Program
-from autodiff.compiler.trace import trace
+from autodiff.compiler.backends.native import kernels, machine, reductions
+from autodiff.compiler.lowering import stretches
+from autodiff.compiler.lowering.groups import Groups
+from autodiff.compiler.lowering.plan import GATHER, PRODUCT
+from autodiff.compiler.lowering.program import Program
+from autodiff.compiler.recording.trace import trace
 from tests.networks.zoo import specimen
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from autodiff.compiler.executable import Buffers, Executable
-from autodiff.compiler.native import kernels, machine
-from autodiff.compiler.native.ir import Function, Module
-from autodiff.compiler.native.reductions import reduction
-from autodiff.compiler.plan import GATHER, Plan, Step, Stretch, View
+from autodiff.compiler.backends.executable import Buffers, Executable
+from autodiff.compiler.backends.native import kernels, machine
+from autodiff.compiler.backends.native.ir import Function, Module
+from autodiff.compiler.backends.native.reductions import reduction
+from autodiff.compiler.lowering.plan import GATHER, Plan, Step, Stretch, View
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
 

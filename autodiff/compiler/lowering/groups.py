@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.plan import POWERS
+from autodiff.compiler.lowering.plan import POWERS
 from autodiff.compiler.tape import Product, Tape
 from autodiff.core import catalogue
 from autodiff.core.operation import Variadic

@@ -11,8 +11,8 @@ from typing import Any
 
 from autodiff import tracing
 from autodiff.calculus.linearisation import results_of
-from autodiff.compiler import limit
-from autodiff.compiler.arguments import numbers_of, require_plain
+from autodiff.compiler.recording import limit
+from autodiff.compiler.recording.arguments import numbers_of, require_plain
 from autodiff.compiler.tape import Tape
 from autodiff.core import catalogue
 from autodiff.core.backstage.node import history, next_index

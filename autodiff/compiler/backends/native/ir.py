@@ -9,8 +9,8 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from autodiff.compiler.native import callbacks, machine
-from autodiff.compiler.plan import SQUARE
+from autodiff.compiler.backends.native import callbacks, machine
+from autodiff.compiler.lowering.plan import SQUARE
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
 

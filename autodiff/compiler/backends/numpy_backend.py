@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.executable import Buffers, Executable
-from autodiff.compiler.plan import GATHER, PRODUCT, SQUARE, Plan, Step, Stretch, View
+from autodiff.compiler.backends.executable import Buffers, Executable
+from autodiff.compiler.lowering.plan import GATHER, PRODUCT, SQUARE, Plan, Step, Stretch, View
 from autodiff.core import catalogue
 from autodiff.core.operation import UNDEFINED, Operation, Variadic
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autodiff.compiler.backward import differentiate
-from autodiff.compiler.groups import Groups, products_among
-from autodiff.compiler.layout import Layout
-from autodiff.compiler.plan import Plan, View
+from autodiff.compiler.lowering.backward import differentiate
+from autodiff.compiler.lowering.groups import Groups, products_among
+from autodiff.compiler.lowering.layout import Layout
+from autodiff.compiler.lowering.plan import Plan, View
+from autodiff.compiler.recording.trace import Trace
 from autodiff.compiler.tape import Product
-from autodiff.compiler.trace import Trace
 from autodiff.core import catalogue
 
 WORK_A_STEP = 24  # An array step costs about as much as this many operands in straight-line code.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from autodiff.compiler.plan import Plan, Step, View
+from autodiff.compiler.lowering.plan import Plan, Step, View
 from autodiff.compiler.tape import Tape, batch_sum
 from autodiff.core import catalogue
 from autodiff.core.operation import Variadic

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from autodiff.compiler.plan import GATHER, POWERS, Plan, Step, Stretch, View
-from autodiff.compiler.program import Program
+from autodiff.compiler.lowering.plan import GATHER, POWERS, Plan, Step, Stretch, View
+from autodiff.compiler.lowering.program import Program
 from autodiff.compiler.tape import Tape
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation

@@ -7,7 +7,7 @@ the later calls are skipped, and ctypes raises it when `run` returns.
 
 import ctypes
 
-from autodiff.compiler.native.machine import WIDTH
+from autodiff.compiler.backends.native.machine import WIDTH
 
 _SIGNATURES = {
     "PyErr_Occurred": ("ptr", ""),

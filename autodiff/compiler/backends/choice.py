@@ -6,10 +6,11 @@ import itertools
 import math
 from typing import Literal
 
-from autodiff.compiler import numpy_backend, python_backend, stretches
-from autodiff.compiler.executable import Executable
-from autodiff.compiler.plan import PRODUCT, Plan
-from autodiff.compiler.program import Program
+from autodiff.compiler.backends import numpy_backend, python_backend
+from autodiff.compiler.backends.executable import Executable
+from autodiff.compiler.lowering import stretches
+from autodiff.compiler.lowering.plan import PRODUCT, Plan
+from autodiff.compiler.lowering.program import Program
 
 Backend = Literal["auto", "numpy", "native"]
 OLDEST_LLVMLITE = (0, 44)
@@ -31,7 +32,7 @@ def check(backend: str) -> None:
 def build_plan(plan: Plan, backend: Backend, passes: float = math.inf) -> Executable:
     """Build a plan. "auto" takes native code if that wins back its build time in `passes`."""
     if backend == "native" or (backend == "auto" and native_pays(plan, passes)):
-        from autodiff.compiler.native import driver
+        from autodiff.compiler.backends.native import driver
 
         return driver.build(plan)
     return numpy_backend.build(plan)
@@ -88,7 +89,7 @@ def _obstacle_to_llvmlite() -> str | None:
         if tuple(map(int, version.split(".")[:2])) < OLDEST_LLVMLITE:
             return f"needs a newer llvmlite than {version}: run `pip install --upgrade llvmlite`"
         llvmlite.binding.check_jit_execution()
-        importlib.import_module("autodiff.compiler.native.machine")
+        importlib.import_module("autodiff.compiler.backends.native.machine")
     except Exception as error:  # A library that does not load can fail in any way.
         return f"cannot run on this machine, so use the back end 'numpy': {error}"
     return None

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.plan import GATHER, PRODUCT, Plan, Step, View
+from autodiff.compiler.lowering.plan import GATHER, PRODUCT, Plan, Step, View
 from autodiff.compiler.tape import Nodes, Product, Tape, batch_sum
 from autodiff.core import catalogue
 from autodiff.core.operation import Variadic

@@ -9,10 +9,10 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
-from autodiff.compiler.native.ir import Function, Module
-from autodiff.compiler.native.kernels import width_for, with_fewest_axes
-from autodiff.compiler.native.machine import WIDTH
-from autodiff.compiler.plan import PRODUCT, Step, View
+from autodiff.compiler.backends.native.ir import Function, Module
+from autodiff.compiler.backends.native.kernels import width_for, with_fewest_axes
+from autodiff.compiler.backends.native.machine import WIDTH
+from autodiff.compiler.lowering.plan import PRODUCT, Step, View
 from autodiff.core import catalogue
 
 REGISTERS_FOR_TOTALS = 16 if WIDTH == 8 else 8

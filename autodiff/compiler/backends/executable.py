@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autodiff.compiler.plan import Floats, Plan
+from autodiff.compiler.lowering.plan import Floats, Plan
 
 FEED_SIZE = 2**15  # Floats: small enough to stay in the cache
 MOST_PASSES = 1024

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.executable import Buffers, Executable
-from autodiff.compiler.program import Program
+from autodiff.compiler.backends.executable import Buffers, Executable
+from autodiff.compiler.lowering.program import Program
 from autodiff.core import catalogue
 from autodiff.core.operation import UNDEFINED
 

@@ -6,9 +6,9 @@ shapes and strides but no places, so steps that differ only in place share one f
 
 from collections.abc import Callable, Container, Sequence
 
-from autodiff.compiler.native.ir import Function, Module
-from autodiff.compiler.native.machine import WIDTH
-from autodiff.compiler.plan import Step, Stretch, View
+from autodiff.compiler.backends.native.ir import Function, Module
+from autodiff.compiler.backends.native.machine import WIDTH
+from autodiff.compiler.lowering.plan import Step, Stretch, View
 from autodiff.core.operation import Operation
 
 

@@ -1,0 +1,1 @@
+"""From a plan to an executable: as Python, as NumPy calls or as machine code."""

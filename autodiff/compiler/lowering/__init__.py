@@ -1,0 +1,1 @@
+"""From a tape to a plan: groups, the backward pass, and memory."""

@@ -1,0 +1,1 @@
+"""Running a function once, to write what it does on a tape."""
