@@ -9,38 +9,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from autodiff import pickling  # noqa: F401  (It tells pickle how to store operations.)
 from autodiff.calculus.cost import OpCount, count_ops
 from autodiff.calculus.gradcheck import GradCheck, gradcheck
 from autodiff.calculus.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from autodiff.core import catalogue
 from autodiff.core.backstage.identity import IdentityList
-from autodiff.core.catalogue import (
-    abs,
-    acos,
-    asin,
-    atan,
-    atan2,
-    cos,
-    cosh,
-    erf,
-    exp,
-    expm1,
-    hypot,
-    log,
-    log1p,
-    log2,
-    log10,
-    maximum,
-    minimum,
-    relu,
-    sigmoid,
-    sin,
-    sinh,
-    softplus,
-    sqrt,
-    stop_gradient,
-    tan,
-    tanh,
-)
 from autodiff.core.dual import Dual
 from autodiff.core.operation import Operation
 from autodiff.core.value import Value
@@ -49,15 +23,22 @@ from autodiff.functions.lockstep import Batch, lockstep
 from autodiff.functions.many import assign, dot, logsumexp, max, mean, pick, sum, where
 from autodiff.functions.primitive import primitive
 from autodiff.output.files import write_atomically
-from autodiff.pictures.draw import draw, preview_as_html, preview_as_svg
+from autodiff.pictures.draw import draw
 from autodiff.pictures.picture import Picture
 from autodiff.pictures.steps import Step, Steps, steps
 from autodiff.pictures.table import Table, table
+
+__version__ = "0.1.0"
+
+# exp, sin and the rest: every row of the catalogue that has a `doc`.
+globals().update(catalogue.FUNCTIONS)
 
 if TYPE_CHECKING:
     from autodiff.compiler.compiled import Compiled, compile
     from autodiff.compiler.descent import Descent
     from autodiff.compiler.mean import CompiledMean, compile_mean
+
+    def __getattr__(name: str) -> Operation: ...
 else:
 
     def __getattr__(name: str) -> Any:
@@ -71,12 +52,6 @@ else:
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]
 
-
-__version__ = "0.1.0"
-
-# Set here, so that the core need not know about pictures.
-Value._repr_svg_ = preview_as_svg  # type: ignore[attr-defined]
-Value._repr_html_ = preview_as_html  # type: ignore[attr-defined]
 
 __all__ = [
     "Batch",
@@ -95,54 +70,29 @@ __all__ = [
     "Table",
     "TraceError",
     "Value",
-    "abs",
-    "acos",
-    "asin",
     "assign",
-    "atan",
-    "atan2",
     "compile",
     "compile_mean",
-    "cos",
-    "cosh",
     "count_ops",
     "dot",
     "draw",
-    "erf",
-    "exp",
-    "expm1",
     "grad",
     "gradcheck",
     "hessian",
-    "hypot",
     "jacobian",
     "jvp",
     "lockstep",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
     "logsumexp",
     "max",
-    "maximum",
     "mean",
-    "minimum",
     "pick",
     "primitive",
-    "relu",
-    "sigmoid",
-    "sin",
-    "sinh",
-    "softplus",
-    "sqrt",
     "steps",
-    "stop_gradient",
     "sum",
     "table",
-    "tan",
-    "tanh",
     "value_and_grad",
     "vjp",
     "where",
     "write_atomically",
 ]
+__all__ += catalogue.FUNCTIONS

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from autodiff.core.operation import MASKED_ENTRY, Number, is_array, is_masked
+from autodiff.arrays.dispatch import MASKED_ENTRY, is_array, is_masked
 
 
 def every_number(xs: Any) -> list[Any]:
@@ -96,7 +96,7 @@ def _has_labels(xs: Any) -> bool:
 
 
 def _require_container(xs: Any) -> None:
-    if isinstance(xs, (Number, int, float)):
+    if isinstance(xs, (int, float)) or hasattr(xs, "primal"):
         raise TypeError("expected a list of numbers, not one number")
     if isinstance(xs, Mapping):
         raise TypeError(

@@ -11,11 +11,13 @@ from typing import Any
 from autodiff.calculus.linearisation import leaves_for, rederive, results_of
 from autodiff.calculus.transforms import require_one_number
 from autodiff.core.backstage import faults
+from autodiff.core.backstage.coercion import number_in
 from autodiff.core.backstage.node import history, next_index
-from autodiff.core.operation import UNDEFINED, Operation, Variadic
-from autodiff.core.scalar import Scalar, number_in
+from autodiff.core.operation import Operation, Variadic
+from autodiff.core.scalar import Scalar
 from autodiff.core.sweeps import forward_sweep, reverse_sweep
 from autodiff.core.value import Value
+from autodiff.errors import UNDEFINED
 from autodiff.output.notation import columns, for_stdout
 
 PHASES = ("value", "partials", "reverse sweep", "forward sweep")
@@ -39,8 +41,6 @@ class Ticker(Scalar):
             return Ticker(op.compute(*map(number_in, operands)), self.tally)
         except UNDEFINED:
             return Ticker(math.nan, self.tally)  # A missing slope costs as much as any other.
-
-    _compare = Scalar._binary
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,7 +129,7 @@ def count_ops(f: Callable[..., Any] | Value, *args: Any) -> OpCount:
     results, result_structure = results_of(f, structure.rebuild(leaves))
     require_one_number(result_structure)
     faults.check_result(results[0])
-    made = [node for node in history(results, since=start) if node._index > start]
+    made = [node for node in history(results, since=start) if node.index > start]
     return _count(made, leaves, results[0])
 
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 from autodiff.calculus.linearisation import leaves_for, results_of
 from autodiff.core import catalogue
-from autodiff.core.backstage.faults import describe
-from autodiff.core.backstage.node import ancestors
-from autodiff.core.operation import UNDEFINED, Operation
-from autodiff.core.scalar import number_in
-from autodiff.core.sweeps import checked_adjoints, checked_tangents
+from autodiff.core.backstage.coercion import number_in
+from autodiff.core.backstage.faults import check_tangents, describe
+from autodiff.core.backstage.shortcuts import adjoints_of, ancestors
+from autodiff.core.operation import Operation
+from autodiff.core.sweeps import forward_sweep
 from autodiff.core.value import Value
-from autodiff.errors import DomainError
+from autodiff.errors import UNDEFINED, DomainError
 from autodiff.output.notation import columns, printable
 
 TOLERANCE = 1e-6  # Relative to the slope
@@ -112,7 +112,7 @@ def gradcheck(f: Callable[..., Any], *args: Any) -> GradCheck:
     outputs, output_structure = results_of(f, structure.rebuild(leaves))
     paths = [f"arg{i}{path}" for i, part in enumerate(structure.children) for path in part.paths()]
     graphs = [output.nodes() for output in outputs]
-    adjoints = [checked_adjoints(output) for output in outputs]
+    adjoints = [adjoints_of(output) for output in outputs]
     sizes = list(map(_size_of_terms, adjoints))
     inner_nodes = [node for node in ancestors(outputs) if node.op is not None]
     ties = {node: tied for node in inner_nodes if (tied := _tied_operands(node))}
@@ -129,7 +129,9 @@ def gradcheck(f: Callable[..., Any], *args: Any) -> GradCheck:
         name = printable(leaf.label) or path
         values_at = functools.cache(functools.partial(values_with, leaf))
         for i, output_path in enumerate(output_structure.paths()):
-            tangents = checked_tangents(graphs[i], {leaf: 1.0})
+            tangents = {leaf: 1.0}
+            forward_sweep(graphs[i], tangents)
+            check_tangents(graphs[i], tangents)
             reverse, forward = adjoints[i].get(leaf, 0.0), float(tangents[outputs[i]])
             slopes = _Slopes(values_at, i, leaf.data, least_size=sizes[i])
             central, agrees = slopes.judge(reverse, forward)

@@ -9,17 +9,17 @@ itself a graph, which the outer call sweeps like any other.
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from autodiff import tracing
-from autodiff.core.backstage import faults
-from autodiff.core.backstage.node import Fan, ancestors, next_index
-from autodiff.core.operation import Number, as_float
-from autodiff.core.scalar import number_in
-from autodiff.core.sweeps import STILL, forward_sweep, reverse_sweep, seed
-from autodiff.core.value import Value, make_node
+from autodiff.core.backstage import faults, seam
+from autodiff.core.backstage.coercion import Number, as_float, number_in
+from autodiff.core.backstage.copying import inside_a_transform
+from autodiff.core.backstage.node import next_index, operands_of
+from autodiff.core.backstage.shortcuts import ancestors, reverse_sweep
+from autodiff.core.sweeps import STILL, forward_sweep, seed
+from autodiff.core.value import Value
 from autodiff.functions.structure import Structure, flatten
 
 
-class Recording:
+class Linearisation:
     """The graph of `f(*args)`, ready to be swept in either direction, any number of times."""
 
     def __init__(self, f: Callable[..., Any], args: Sequence[Any]) -> None:
@@ -28,17 +28,18 @@ class Recording:
         arguments = [+x if isinstance(x, Value) else Value(x) for x in numbers]
         self.results, self.output_structure = results_of(f, self.input_structure.rebuild(arguments))
         graph = ancestors(arguments + self.results, since=start)
-        if not tracing.active():
+        self._has_numbers = seam.observer.get() is None  # A function being compiled has none yet.
+        if self._has_numbers:
             for result in self.results:
                 faults.check_result(result)
 
         # What the sweeps run over: the graph itself, or its twin whose partials are Values.
         self.inputs, self.outputs, self.nodes = arguments, self.results, graph
-        self.nested = tracing.active() or any(node._index < start for node in graph[:1])
+        self.nested = not self._has_numbers or any(node.index < start for node in graph[:1])
         if self.nested:
             twins = rederive(graph, arguments, _partials_as_values)
             self.inputs = [twins[node] for node in arguments]
-            self.outputs = [twins.setdefault(node, make_node(0.0, None)) for node in self.results]
+            self.outputs = [twins.setdefault(node, Value.from_parts(0.0)) for node in self.results]
             self.nodes = list(twins.values())
 
     def value(self) -> Any:
@@ -57,7 +58,7 @@ class Recording:
             adjoints[output] += cotangent
         reverse_sweep(nodes, adjoints)
         gradient = [adjoints.get(node, 0.0) for node in self.inputs]
-        if not (tracing.active() or all(map(faults.is_finite, gradient))):
+        if self._has_numbers and not all(map(faults.is_finite, gradient)):
             raise faults.in_reverse_sweep(nodes, adjoints)
         return self._of_one_kind(gradient)
 
@@ -66,7 +67,7 @@ class Recording:
         tangents = {node: seed(tangent) for node, tangent in direction}
         forward_sweep(self.nodes, tangents)
         derivatives = [0.0 if tangents[x] is STILL else tangents[x] for x in self.outputs]
-        if not (tracing.active() or all(map(faults.is_finite, derivatives))):
+        if self._has_numbers and not all(map(faults.is_finite, derivatives)):
             raise faults.in_forward_sweep(self.nodes, tangents)
         return self._of_one_kind(derivatives)
 
@@ -78,11 +79,11 @@ class Recording:
 
 def results_of(f: Callable[..., Any], args: Sequence[Any]) -> tuple[list[Value], Any]:
     """Call `f`. Return every number in its result as a node, and their structure."""
-    token = tracing.inside_a_transform.set(True)
+    token = inside_a_transform.set(True)
     try:
         result = f(*args)
     finally:
-        tracing.inside_a_transform.reset(token)
+        inside_a_transform.reset(token)
     try:
         numbers, structure = flatten(result)
     except TypeError as error:
@@ -100,7 +101,7 @@ def leaves_for(args: Sequence[Any]) -> tuple[list[Value], Structure]:
 
 def as_node(number: Any) -> Value:
     """A Value as it is, and a plain number as a new leaf."""
-    return number if isinstance(number, Value) else make_node(as_float(number), None)
+    return number if isinstance(number, Value) else Value.from_parts(as_float(number))
 
 
 def rederive(
@@ -112,21 +113,21 @@ def rederive(
 
     `partials_of(node, positions)` gives the partials in those operands, as any kind of number.
     """
-    twins = {node: make_node(node.primal, None) for node in inputs}
+    twins = {node: Value.from_parts(node.primal) for node in inputs}
     for node in nodes:
         if node.op is not None and node not in twins:
-            operands = node._operands()
+            operands = operands_of(node)
             positions = [i for i in node.op.flows_to(operands, Value) if operands[i] in twins]
             if positions:
                 parents = [twins[operands[i]] for i in positions]
-                fan = Fan(operands, parents, partials_of(node, positions))
-                twins[node] = make_node(node.primal, node.op, fan)
+                partials = partials_of(node, positions)
+                twins[node] = Value.from_parts(node.primal, node.op, operands, parents, partials)
                 twins[node].label = node.label
     return twins
 
 
 def _partials_as_values(node: Value, positions: list[int]) -> list[Any]:
     assert node.op is not None
-    partials = node.op.partials(node._operands(), node, positions)
+    partials = node.op.partials(operands_of(node), node, positions)
     # A leaf may be given new data before a pullback runs. `+leaf` keeps what it holds now.
     return [+x if isinstance(x, Value) and x.op is None else x for x in partials]

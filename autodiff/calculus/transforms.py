@@ -8,7 +8,7 @@ Values, and can be differentiated again. No transform touches any `.grad`.
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, SupportsIndex
 
-from autodiff.calculus.linearisation import Recording
+from autodiff.calculus.linearisation import Linearisation
 from autodiff.functions.structure import Structure, as_array
 
 Function = Callable[..., Any]
@@ -40,11 +40,11 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
         )
 
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        recording = _record(f, argnums, args, kwargs)
-        require_one_number(recording.output_structure)
-        adjoints = recording.pull_back([(recording.outputs[0], 1.0)])
-        gradients = recording.input_structure.rebuild(adjoints)
-        return recording.value(), gradients if isinstance(argnums, Sequence) else gradients[0]
+        linearisation = _record(f, argnums, args, kwargs)
+        require_one_number(linearisation.output_structure)
+        adjoints = linearisation.pull_back([(linearisation.outputs[0], 1.0)])
+        gradients = linearisation.input_structure.rebuild(adjoints)
+        return linearisation.value(), gradients if isinstance(argnums, Sequence) else gradients[0]
 
     return both
 
@@ -59,10 +59,10 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
         raise TypeError(
             "primals and tangents are tuples, one entry per argument: jvp(f, (x,), (v,))"
         )
-    recording = Recording(f, primals)
-    direction = recording.input_structure.match(tuple(tangents), "the tuple of tangents")
-    derivatives = recording.push_forward(zip(recording.inputs, direction, strict=True))
-    return recording.value(), recording.output_structure.rebuild(derivatives)
+    linearisation = Linearisation(f, primals)
+    direction = linearisation.input_structure.match(tuple(tangents), "the tuple of tangents")
+    derivatives = linearisation.push_forward(zip(linearisation.inputs, direction, strict=True))
+    return linearisation.value(), linearisation.output_structure.rebuild(derivatives)
 
 
 def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
@@ -72,14 +72,14 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
     >>> value, pullback(1.0)
     (12.0, (4.0, 3.0))
     """
-    recording = Recording(f, primals)
+    linearisation = Linearisation(f, primals)
 
     def pullback(cotangent: Any) -> Any:
-        seeds = recording.output_structure.match(cotangent, "the cotangent")
-        adjoints = recording.pull_back(zip(recording.outputs, seeds, strict=True))
-        return recording.input_structure.rebuild(adjoints)
+        seeds = linearisation.output_structure.match(cotangent, "the cotangent")
+        adjoints = linearisation.pull_back(zip(linearisation.outputs, seeds, strict=True))
+        return linearisation.input_structure.rebuild(adjoints)
 
-    return recording.value(), pullback
+    return linearisation.value(), pullback
 
 
 def jacobian(
@@ -102,15 +102,17 @@ def jacobian(
         return _each([jacobian(f, argnum, mode) for argnum in argnums])
 
     def matrix(*args: Any, **kwargs: Any) -> Any:
-        recording = _record(f, argnums, args, kwargs)
-        inputs, outputs = recording.inputs, recording.outputs
+        linearisation = _record(f, argnums, args, kwargs)
+        inputs, outputs = linearisation.inputs, linearisation.outputs
         if mode == "forward" or (mode == "auto" and len(inputs) < len(outputs)):
-            columns = [recording.push_forward([(node, 1.0)]) for node in inputs]
+            columns = [linearisation.push_forward([(node, 1.0)]) for node in inputs]
             entries = [entry for row in zip(*columns, strict=True) for entry in row]
         else:
-            entries = [entry for node in outputs for entry in recording.pull_back([(node, 1.0)])]
-        output_shape = _shape(recording.output_structure, len(outputs))
-        input_shape = _shape(recording.input_structure.children[0], len(inputs))
+            entries = [
+                entry for node in outputs for entry in linearisation.pull_back([(node, 1.0)])
+            ]
+        output_shape = _shape(linearisation.output_structure, len(outputs))
+        input_shape = _shape(linearisation.input_structure.children[0], len(inputs))
         return as_array(entries, output_shape + input_shape)
 
     return matrix
@@ -141,7 +143,7 @@ def require_one_number(result: Structure) -> None:
 
 def _record(
     f: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]
-) -> Recording:
+) -> Linearisation:
     positions = list(argnums) if isinstance(argnums, Sequence) else [argnums]
     if not all(-len(args) <= position < len(args) for position in positions):
         raise TypeError(f"argnums is {argnums}, but {len(args)} positional argument(s) were given")
@@ -154,7 +156,7 @@ def _record(
             arguments[position] = argument
         return f(*arguments, **kwargs)
 
-    return Recording(of_chosen, [args[position] for position in positions])
+    return Linearisation(of_chosen, [args[position] for position in positions])
 
 
 def _each(functions: list[Function]) -> Function:

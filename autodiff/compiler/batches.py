@@ -8,7 +8,7 @@ import numpy as np
 
 from autodiff.compiler.lowering.plan import Floats
 from autodiff.compiler.recording.arguments import NAN, require_plain, require_same_names
-from autodiff.core.operation import as_float
+from autodiff.core.backstage.coercion import as_float
 from autodiff.functions.structure import Structure
 
 

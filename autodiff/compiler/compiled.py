@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from autodiff import tracing
 from autodiff.calculus.transforms import require_function, require_one_number, value_and_grad
 from autodiff.compiler import batches
 from autodiff.compiler.backends import choice
@@ -19,8 +18,9 @@ from autodiff.compiler.lowering.plan import Floats
 from autodiff.compiler.lowering.program import Program
 from autodiff.compiler.recording.trace import Trace, trace
 from autodiff.compiler.runner import Runner
-from autodiff.core.operation import Number
-from autodiff.core.scalar import number_in
+from autodiff.core.backstage import seam
+from autodiff.core.backstage.coercion import Number, number_in
+from autodiff.core.backstage.copying import inside_a_transform
 from autodiff.core.value import Value
 from autodiff.errors import TraceError
 from autodiff.functions.structure import Structure, flatten
@@ -93,8 +93,8 @@ class Compiled:
 
     def map(self, *args: Any) -> Any:
         """The function on each row of a batch. The arguments and the result get a leading axis."""
-        tracing.forbid("calls map", "call the compiled function on each row")
-        if self._leaves and tracing.inside_a_transform.get():
+        seam.look("calls map", "call the compiled function on each row")
+        if self._leaves and inside_a_transform.get():
             raise TypeError(
                 "map gives floats, so a derivative in the Values that the function closes over "
                 "would be lost: call the compiled function on each row"
@@ -138,7 +138,7 @@ class Compiled:
                 runner = Runner(self._program(with_gradient, 1), 1, self._backend, self._trace)
                 self._built[with_gradient] = runner
             if self._leaves:
-                if tracing.inside_a_transform.get():  # It may be differentiating in those leaves.
+                if inside_a_transform.get():  # It may be differentiating in those leaves.
                     return None
                 runner.read(self._leaves)
             if runner.load(args) and runner.run(1):
@@ -180,9 +180,7 @@ class Compiled:
         return Runner(self._program(has_gradient, 1), 1, backend, self._trace).executable.source
 
     def _is_being_recorded(self, args: Sequence[Any]) -> bool:
-        return tracing.inside_a_transform.get() or any(
-            isinstance(x, Number) for x in flatten(args)[0]
-        )
+        return inside_a_transform.get() or any(isinstance(x, Number) for x in flatten(args)[0])
 
     def _through_the_engine(self) -> Callable[..., Any]:
         """The function on a recorded graph, which gives the right answer or the right error.

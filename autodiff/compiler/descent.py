@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from autodiff import tracing
 from autodiff.compiler import batches
 from autodiff.compiler.backends import choice
 from autodiff.compiler.backends.choice import Backend
@@ -17,6 +16,7 @@ from autodiff.compiler.lowering.program import Program
 from autodiff.compiler.lowering.update import Update, add_update
 from autodiff.compiler.recording.trace import Trace
 from autodiff.core import catalogue
+from autodiff.core.backstage import seam
 
 LARGEST_PASS = 160  # Rows. A larger batch goes through in chunks, which stay in the cache.
 
@@ -84,7 +84,7 @@ class Descent:
             args: The data: the function's arguments, each with a leading axis.
             rows: Row numbers, of shape (steps, batch_size). A short batch ends in -1s.
         """
-        tracing.forbid("runs a descent", "call it outside the function")
+        seam.look("runs a descent", "call it outside the function")
         matrices, rows = batches.as_matrices(self._structures, args), np.asarray(rows)
         if rows.ndim != 2 or rows.shape[1] != self._batch_size or (rows[:, 0] < 0).any():
             raise ValueError(

@@ -16,7 +16,7 @@ from autodiff.compiler.lowering.plan import Floats
 from autodiff.compiler.lowering.program import Program
 from autodiff.compiler.recording.arguments import NAN, numbers_of
 from autodiff.compiler.recording.trace import Trace
-from autodiff.core.operation import Number
+from autodiff.core.backstage.coercion import Number
 from autodiff.core.value import Value
 
 

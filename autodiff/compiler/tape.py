@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autodiff import tracing
+from autodiff.compiler.recording.refusal import refusal
 from autodiff.core import catalogue
+from autodiff.core.backstage.coercion import as_float
 from autodiff.core.catalogue import add, div, mul, neg, pos, sub
-from autodiff.core.operation import UNDEFINED, Operation, as_float
+from autodiff.core.operation import Operation
 from autodiff.core.scalar import Scalar
+from autodiff.errors import UNDEFINED
 
 Nodes = NDArray[np.intp]
 
@@ -145,7 +147,7 @@ class Tape:
         if type(number) is Symbol:
             return number.node
         if isinstance(number, Scalar):
-            raise tracing.refusal("has a rule that uses a Value", "make that Value an operand")
+            raise refusal("has a rule that uses a Value", "make that Value an operand")
         return self.constant(as_float(number))
 
 
@@ -154,6 +156,7 @@ class Symbol(Scalar):
 
     __slots__ = ("tape", "node")
     primal = math.nan
+    rank = 2
 
     def __init__(self, tape: Tape, node: int) -> None:
         self.tape = tape
@@ -162,10 +165,5 @@ class Symbol(Scalar):
     def _apply(self, op: Operation, operands: Sequence[Any]) -> Symbol:
         return Symbol(self.tape, self.tape.apply(op, *map(self.tape.node_of, operands)))
 
-    _compare = Scalar._binary
-
-    def _is_traced(self) -> bool:
-        return True
-
     def __bool__(self) -> bool:
-        raise tracing.refusal("branches in a rule", "use ad.where, or a comparison as 0 or 1")
+        raise refusal("branches in a rule", "use ad.where, or a comparison as 0 or 1")

@@ -48,6 +48,8 @@ def _dot(*factors: float) -> Any:
 
 
 def _pick(index: float, *xs: float) -> float:
+    if math.isnan(index):
+        return index
     if not (index.is_integer() and -len(xs) <= index < len(xs)):
         raise ValueError("no such position")
     return xs[int(index)]
@@ -182,6 +184,9 @@ not_equal = Operation("not_equal", lambda x, y: float(x != y), None, None, symbo
 # fmt: on
 
 OPERATIONS = {op.name: op for op in list(globals().values()) if isinstance(op, Operation)}
+
+# A row with a `doc` is a function for users: `ad.exp`, and the method `x.exp()`.
+FUNCTIONS = {name: op for name, op in OPERATIONS.items() if op.__doc__}
 
 
 def has(op: Operation) -> bool:

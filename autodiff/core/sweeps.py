@@ -4,18 +4,40 @@ The two sweeps know no particular operation and no particular kind of number. Th
 results in a dict, so a sweep that fails has changed nothing.
 """
 
-from __future__ import annotations
-
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from autodiff.core.backstage import faults
-from autodiff.core.backstage.node import Fan, by_index, zeros_for_ancestors
-from autodiff.core.operation import as_float
+from autodiff.core.backstage import coercion, faults
+from autodiff.core.backstage.node import N
 
-if TYPE_CHECKING:
-    from autodiff.core.value import Value
+
+def ancestors(roots: Iterable[N]) -> list[N]:
+    """The roots and all that they depend on, oldest first: so each parent before its children."""
+    found = set(roots)
+    stack = list(found)  # A stack of our own, as recursion would overflow on a deep graph.
+    while stack:
+        for parent in stack.pop().parents:
+            if parent not in found:
+                found.add(parent)
+                stack.append(parent)
+    return sorted(found, key=lambda node: node.index)
+
+
+def reverse_sweep(nodes: Sequence[N], adjoints: dict[N, Any]) -> None:
+    """Last node first, add its adjoint times the local partial to each parent's adjoint."""
+    for node in reversed(nodes):
+        for parent, partial in node.edges():
+            adjoints[parent] += adjoints[node] * partial
+
+
+def adjoints_of(root: N) -> dict[N, float]:
+    """The root's derivative in every node, or a DomainError that names the node at fault."""
+    nodes = ancestors([root])
+    adjoints = dict.fromkeys(nodes, 0.0)
+    adjoints[root] = 1.0
+    reverse_sweep(nodes, adjoints)
+    faults.check_adjoints(nodes, adjoints)
+    return adjoints
 
 
 class Still(float):
@@ -34,58 +56,27 @@ def seed(tangent: Any) -> Any:
     return STILL if type(tangent) is float and tangent == 0 else tangent
 
 
-def reverse_sweep(nodes: Sequence[Value], adjoints: dict[Value, Any]) -> None:
-    """Last node first, add its adjoint times the local partial to each parent's adjoint."""
-    for node in reversed(nodes):
-        adjoint = adjoints[node]
-        if node._dx is not None:
-            adjoints[node._x] += adjoint * node._dx
-        elif type(node._x) is Fan:
-            for parent, partial in zip(node._x.parents, node._x.partials):  # noqa: B905
-                adjoints[parent] += adjoint * partial
-        if node._dy is not None:
-            adjoints[node._y] += adjoint * node._dy
+def chain_rule(edges: Iterable[tuple[Any, Any]], tangents: Mapping[Any, Any]) -> Any:
+    """The sum, over (parent, partial) edges, of the partial times the parent's tangent."""
+    total = STILL
+    for parent, partial in edges:
+        tangent = tangents[parent]
+        if type(tangent) is not Still:
+            total = partial * tangent if total is STILL else total + partial * tangent
+    return total
 
 
-def forward_sweep(nodes: Iterable[Value], tangents: dict[Value, Any]) -> None:
+def forward_sweep(nodes: Iterable[N], tangents: dict[N, Any]) -> None:
     """First node first, make its tangent from its parents' tangents. The seeds are kept."""
     for node in nodes:
         if node not in tangents:
-            tangents[node] = chain_rule(node._edges(), tangents)
+            tangents[node] = chain_rule(node.edges(), tangents)
 
 
-def chain_rule(edges: Iterable[tuple[Any, Any]], tangents: Mapping[Any, Any]) -> Any:
-    """The sum, over (parent, partial) edges, of the partial times the parent's tangent."""
-    total = None
-    for parent, partial in edges:
-        tangent = tangents[parent]
-        if tangent is not STILL:
-            total = partial * tangent if total is None else total + partial * tangent
-    return STILL if total is None else total
-
-
-def checked_adjoints(root: Value) -> dict[Value, float]:
-    """The root's derivative in every node, or a DomainError that names the fault."""
-    faults.check_result(root)
-    adjoints = zeros_for_ancestors([root])
-    nodes = sorted(adjoints, key=by_index)
-    adjoints[root] = 1.0
-    reverse_sweep(nodes, adjoints)
-    if not all(map(math.isfinite, adjoints.values())):
-        raise faults.in_reverse_sweep(nodes, adjoints)
-    return adjoints
-
-
-def checked_tangents(nodes: Sequence[Value], direction: Mapping[Value, Any]) -> dict[Value, float]:
-    """Every node's derivative along `direction`, or a DomainError that names the fault."""
-    if not isinstance(direction, Mapping):
-        raise TypeError("give the direction as a dict from leaves to tangents, such as {x: 1.0}")
-    for leaf in direction:
-        if getattr(leaf, "op", "no Value") is not None:
-            raise ValueError(f"only a leaf Value can be given a tangent, not {leaf!r}")
-    faults.check_result(nodes[-1])
-    tangents = {leaf: seed(as_float(tangent)) for leaf, tangent in direction.items()}
+def tangents_of(root: N, direction: Mapping[N, Any]) -> dict[N, float]:
+    """Every node's derivative along `{leaf: tangent}`, or a DomainError that names the fault."""
+    nodes = ancestors([root])
+    tangents = {leaf: seed(tangent) for leaf, tangent in coercion.as_direction(direction).items()}
     forward_sweep(nodes, tangents)
-    if not math.isfinite(tangents[nodes[-1]]):
-        raise faults.in_forward_sweep(nodes, tangents)
+    faults.check_tangents(nodes, tangents)
     return tangents

@@ -12,10 +12,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 from autodiff.core import catalogue
-from autodiff.core.dual import Dual
-from autodiff.core.operation import Operation, Variadic, is_array
-from autodiff.core.scalar import Scalar, number_in
-from autodiff.core.value import Value
+from autodiff.core.backstage.coercion import number_in
+from autodiff.core.operation import Operation, Variadic
+from autodiff.core.scalar import Scalar
 from autodiff.functions import many as functions
 from autodiff.functions.structure import flatten
 
@@ -39,6 +38,7 @@ class Batch(Scalar):
     """
 
     __slots__ = ("rows",)
+    rank = 9  # Whatever meets a Batch meets each of its rows.
 
     def __init__(self, rows: Iterable[Any]) -> None:
         self.rows = tuple(rows)
@@ -46,7 +46,6 @@ class Batch(Scalar):
             raise ValueError("a Batch needs at least one row")
         if Batch in map(type, self.rows):
             raise TypeError("batches do not nest: a row of a Batch cannot be a Batch")
-        _take_precedence()
 
     @property
     def size(self) -> int:
@@ -64,14 +63,6 @@ class Batch(Scalar):
 
     def _apply(self, op: Operation, operands: Sequence[Any]) -> Batch:
         return self._row_by_row(functools.partial(_apply_to_row, op), *operands)
-
-    def _compare(self, op: Operation, x: Any, y: Any) -> Any:
-        if is_array(x) or is_array(y):
-            return NotImplemented
-        return self._row_by_row(_COMPARISONS[op], x, y)
-
-    def _is_traced(self) -> bool:
-        return True  # The rows may choose differently, so `where` and `pick` must leave it to them.
 
     def _row_by_row(self, f: Callable[..., Any], *operands: Any) -> Batch:
         return Batch(map(f, *(_rows_of(x, self.size) for x in operands)))
@@ -137,6 +128,8 @@ def _rows_of(x: Any, size: int) -> Sequence[Any]:
 
 
 def _apply_to_row(op: Operation, *operands: Any) -> Any:
+    if op in _COMPARISONS:
+        return _COMPARISONS[op](*operands)
     if op is catalogue.where:
         return functions.where(*operands)
     if op is catalogue.pick:
@@ -150,36 +143,3 @@ def _refusal(deed: str, way_out: str) -> TypeError:
     return TypeError(
         f"this number holds every row of a batch at once, so you cannot {deed}: use {way_out}"
     )
-
-
-@functools.cache
-def _take_precedence() -> None:
-    """Make `weight * batch` go to the Batch, though the weight is asked first.
-
-    This waits for the first Batch, so that other programs pay nothing for it.
-    """
-    for kind in (Value, Dual):
-        kind._apply = _apply_or_defer(kind._apply)  # type: ignore[method-assign]
-        kind._compare = _compare_or_defer(kind._compare)  # type: ignore[method-assign]
-
-
-def _apply_or_defer(apply: Callable[..., Any]) -> Callable[..., Any]:
-    def method(self: Scalar, op: Operation, operands: Sequence[Any]) -> Any:
-        try:
-            return apply(self, op, operands)
-        except TypeError:
-            batches = [x for x in operands if isinstance(x, Batch)]
-            if not batches:
-                raise
-        return batches[0]._apply(op, operands)
-
-    return method
-
-
-def _compare_or_defer(compare: Callable[..., Any]) -> Callable[..., Any]:
-    def method(self: Scalar, op: Operation, x: Any, y: Any) -> Any:
-        if isinstance(x, Batch) or isinstance(y, Batch):
-            return NotImplemented  # Python then asks the Batch.
-        return compare(self, op, x, y)
-
-    return method

@@ -5,11 +5,11 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from autodiff import tracing
 from autodiff.arrays import containers
+from autodiff.arrays.dispatch import elementwise, is_array
 from autodiff.core import catalogue
-from autodiff.core.operation import Number, Operation, as_float, elementwise, is_array
-from autodiff.core.scalar import number_in
+from autodiff.core.backstage.coercion import Number, bare, number_in, settle
+from autodiff.core.operation import Operation
 from autodiff.core.value import Value
 from autodiff.errors import DomainError
 
@@ -59,7 +59,7 @@ def logsumexp(xs: Iterable[Any]) -> Any:
     xs = _some_numbers(xs, "logsumexp")
     # Any shift gives the same function, so no derivative needs to flow through this one.
     top = shift = catalogue.stop_gradient(max(xs))
-    may_be_infinite = _is_traced(top) or math.isinf(number_in(top))
+    may_be_infinite = isinstance(bare(top), Number) or math.isinf(bare(top))
     if may_be_infinite:  # inf - inf is NaN, so shift by the nearest finite number.
         shift = catalogue.minimum(catalogue.maximum(top, -sys.float_info.max), sys.float_info.max)
     total = sum([catalogue.exp(x - shift) for x in xs])
@@ -85,9 +85,10 @@ def where(condition: Any, a: Any, b: Any) -> Any:
             f"the condition is {condition}, which is what Python's ~ makes of a comparison of "
             "plain numbers. Write (x > 0) ^ True, or x <= 0; to test an integer, write n != 0"
         )
-    if _is_traced(condition):
-        return catalogue.where(condition, a, b)
-    return _choose(catalogue.where, as_float(number_in(condition)), [a, b], 0 if condition else 1)
+    test = bare(condition)
+    if isinstance(test, Number):
+        return catalogue.where(test, a, b)
+    return _choose(catalogue.where, test, [a, b], 0 if test else 1)
 
 
 def pick(xs: Iterable[Any], index: Any) -> Any:
@@ -98,14 +99,14 @@ def pick(xs: Iterable[Any], index: Any) -> Any:
     """
     entries = containers.by_position(xs)
     has_rows = len(entries) > 0 and (isinstance(entries[0], (list, tuple)) or is_array(entries[0]))
-    if _is_traced(index):
+    position, size = bare(index), len(entries)
+    if isinstance(position, Number):
         if not has_rows:
-            return catalogue.pick.apply([index, *entries])
+            return catalogue.pick.apply([position, *entries])
         rows = list(map(containers.by_position, entries))
         if len(set(map(len, rows))) > 1:
             raise ValueError("to be compiled, pick needs rows of one length")
-        return [pick(column, index) for column in zip(*rows, strict=True)]
-    position, size = as_float(number_in(index)), len(entries)
+        return [pick(column, position) for column in zip(*rows, strict=True)]
     if not (position.is_integer() and -size <= position < size):
         raise IndexError(
             f"cannot pick position {position:g} out of {size} {'rows' if has_rows else 'numbers'}"
@@ -117,24 +118,19 @@ def pick(xs: Iterable[Any], index: Any) -> Any:
 
 def assign(leaf: Value, new: Any) -> None:
     """`leaf.data = new.data`, in a form that compiled training repeats at every step."""
-    pending = tracing.assignments.get()
-    if pending is None:
-        if not math.isfinite(number_in(new)):
-            raise DomainError(f"cannot assign {number_in(new)} to {leaf!r}")
-        leaf.data = number_in(new)
-    else:
-        pending.append((leaf, catalogue.pos(new)))
-
-
-def _is_traced(x: Any) -> bool:
-    return isinstance(x, Number) and x._is_traced()
+    number = bare(new)
+    if type(number) is float and not math.isfinite(number):
+        raise DomainError(f"cannot assign {number} to {leaf!r}")
+    leaf.data = number
 
 
 def _choose(op: Operation, selector: float, options: list[Any], chosen: int) -> Any:
     # The options not chosen become constants, so no sweep can reach their slopes.
     operands = [selector, *(x if i == chosen else number_in(x) for i, x in enumerate(options))]
-    kinds = [x for x in (options[chosen], *options) if isinstance(x, Number)]
-    return kinds[0]._apply(op, operands) if kinds else op.apply(operands)
+    leader, settled = settle(operands)
+    if leader is None:  # The result is still of the options' kind, though a plain one was chosen.
+        leader, _ = settle(options)
+    return op.apply(settled) if leader is None else leader._apply(op, settled)
 
 
 def _reduce(op: Operation, xs: list[Any]) -> Any:

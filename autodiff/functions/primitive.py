@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from autodiff.core.operation import Number, Operation, Rule, as_float
+from autodiff.core.backstage.coercion import Number, as_float
+from autodiff.core.operation import Operation, Rule
 
 
 def primitive(name: str, function: Callable[..., float], *partials: Rule) -> Operation:
@@ -40,6 +41,8 @@ def _real(function: Callable[..., Any]) -> Callable[..., Any]:
     """Make a user's function fail as those of `math` do, where it gives no finite real number."""
 
     def checked(*operands: Any) -> Any:
+        if any(type(x) is float and x != x for x in operands):  # As while it is being compiled
+            return math.nan
         result = function(*operands)
         if isinstance(result, Number):
             return result

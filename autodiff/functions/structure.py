@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from autodiff.arrays.containers import plain_array, require_plain_meaning
-from autodiff.core.operation import Number, as_float, is_array
+from autodiff.arrays.dispatch import is_array
+from autodiff.core.backstage.coercion import Number, as_float
 
 
 class Structure(NamedTuple):

@@ -61,7 +61,7 @@ class Canvas:
         for node in nodes:
             self._add_node(node, node)
         for node in nodes:
-            edges = node._edges()
+            edges = node.edges()
             shown = [edge for edge in edges if edge[0] in self.ids][:most_edges]
             for parent, partial in shown:
                 self._add_edge(parent, node, partial)

@@ -4,6 +4,7 @@ import html
 import itertools
 from collections.abc import Iterator
 
+from autodiff.core.backstage import seam
 from autodiff.core.value import Value
 from autodiff.output.notation import number, printable
 from autodiff.pictures.canvas import Canvas
@@ -74,6 +75,9 @@ def preview_as_html(value: Value) -> str | None:
         f'<span class="tex2jax_ignore mathjax_ignore"><b>{name}</b> = {value.primal:.6g}, '
         f"grad {number(value.grad)} <small>({origin})</small></span>"
     )
+
+
+seam.previews.update(svg=preview_as_svg, html=preview_as_html)
 
 
 def _suits_a_preview(value: Value) -> bool:

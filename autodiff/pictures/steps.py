@@ -102,7 +102,7 @@ class _Watched(dict[Value, Any]):
 
 
 def _reverse(view: View) -> Steps:
-    sweeps.checked_adjoints(view.root)  # For its error, if there is no gradient.
+    sweeps.adjoints_of(view.root)  # For its error, if there is no gradient.
     adjoints = _Watched({node: float(node is view.root) for node in view.nodes})
     start = f"Start: the adjoint of the result {view.name(view.root)} is 1, and all others are 0."
     seed, taken = Step(view.root, dict(adjoints), [start]), []
@@ -111,7 +111,7 @@ def _reverse(view: View) -> Steps:
         sweeps.reverse_sweep([node], adjoints)
         name = view.name(node)
         lines = [f"{name} = {view.expression(node)}"]
-        for (parent, partial), (before, after) in zip(node._edges(), adjoints.changes, strict=True):
+        for (parent, partial), (before, after) in zip(node.edges(), adjoints.changes, strict=True):
             target = view.name(parent)
             lines.append(
                 f"adjoint of {target} += adjoint of {name} × ∂{name}/∂{target}:"
@@ -122,7 +122,7 @@ def _reverse(view: View) -> Steps:
 
 
 def _forward(view: View, direction: Mapping[Value, SupportsFloat]) -> Steps:
-    final = sweeps.checked_tangents(view.root.nodes(), direction)
+    final = sweeps.tangents_of(view.root, direction)
     tangents = {node: final[node] for node in view.nodes if node.op is None}
     zeros = dict.fromkeys(view.nodes, 0.0)
     moving = [
@@ -132,7 +132,7 @@ def _forward(view: View, direction: Mapping[Value, SupportsFloat]) -> Steps:
     seed, taken = Step(view.root, zeros | tangents, [start]), []
     for node in [node for node in view.nodes if node.op]:
         sweeps.forward_sweep([node], tangents)
-        name, edges = view.name(node), node._edges()
+        name, edges = view.name(node), node.edges()
         rule = [f"∂{name}/∂{view.name(x)} × tangent of {view.name(x)}" for x, _ in edges]
         numbers = [_product(partial, tangents[parent]) for parent, partial in edges]
         lines = [

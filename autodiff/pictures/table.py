@@ -61,7 +61,7 @@ def table(root: Value, max_rows: int = MOST_ROWS) -> Table:
 
     def row(node: Value) -> list[str]:
         partials = abridged(
-            node._edges(), lambda edge: f"{view.name(edge[0])}: {number(edge[1])}", ", "
+            node.edges(), lambda edge: f"{view.name(edge[0])}: {number(edge[1])}", ", "
         )
         cells = [view.name(node), view.expression(node), number(node.primal), partials]
         return cells + [number(numbers[node]) for numbers in derivatives.values()]

@@ -58,8 +58,10 @@ def test_a_wasteful_rule_raises_the_count_and_c():
 
 
 def test_a_wasteful_sweep_breaks_the_bound(monkeypatch):
-    sweep = ad.cost.reverse_sweep
-    monkeypatch.setattr(ad.cost, "reverse_sweep", lambda *args: (sweep(*args), sweep(*args)))
+    sweep = ad.calculus.cost.reverse_sweep
+    monkeypatch.setattr(
+        ad.calculus.cost, "reverse_sweep", lambda *args: (sweep(*args), sweep(*args))
+    )
     assert not ad.count_ops(lambda x, y: x * y, 1, 2).holds
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from autodiff.compiler.backends.executable import Buffers, Executable
 from autodiff.compiler.lowering.plan import GATHER, PRODUCT, SQUARE, Plan, Step, Stretch, View
 from autodiff.core import catalogue
-from autodiff.core.operation import UNDEFINED, Operation, Variadic
+from autodiff.core.operation import Operation, Variadic
+from autodiff.errors import UNDEFINED
 
 # The last argument of each call is where its result goes. Other operations go by their own name.
 SPELLINGS = {

@@ -9,7 +9,7 @@ import numpy as np
 from autodiff.compiler.backends.executable import Buffers, Executable
 from autodiff.compiler.lowering.program import Program
 from autodiff.core import catalogue
-from autodiff.core.operation import UNDEFINED
+from autodiff.errors import UNDEFINED
 
 MOST_TERMS_INLINE = 8
 

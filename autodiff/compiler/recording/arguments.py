@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.arrays.containers import require_no_masked_entry, require_plain_meaning
-from autodiff.core.operation import is_array
+from autodiff.arrays.dispatch import is_array
 from autodiff.functions.structure import Structure
 
 NAN = "a compiled function cannot take NaN: check the computation that gave this argument"

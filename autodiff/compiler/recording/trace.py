@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import itertools
+import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from autodiff import tracing
 from autodiff.calculus.linearisation import results_of
 from autodiff.compiler.recording import limit
 from autodiff.compiler.recording.arguments import numbers_of, require_plain
+from autodiff.compiler.recording.refusal import is_users, refusal
 from autodiff.compiler.tape import Tape
 from autodiff.core import catalogue
-from autodiff.core.backstage.node import history, next_index
+from autodiff.core.backstage import seam
+from autodiff.core.backstage.coercion import as_float, number_in
+from autodiff.core.backstage.node import history, next_index, operands_of
 from autodiff.core.catalogue import add, mul
-from autodiff.core.operation import as_float
-from autodiff.core.scalar import number_in
-from autodiff.core.value import Value, make_node
-from autodiff.errors import TraceError
+from autodiff.core.value import Value
+from autodiff.errors import DomainError, TraceError
 from autodiff.functions import many as functions
 from autodiff.functions.structure import Structure, flatten
 
@@ -79,28 +80,40 @@ def trace(
     """Record `f` on arguments shaped like the examples. Its leaves begin with `first_leaves`."""
     require_plain(example_args)
     limit.check_examples(example_args)
+    try:
+        return _trace(f, example_args, first_leaves, lambda x: as_float(number_in(x)))
+    except DomainError:  # The examples give only the shapes, and NaN is inside every domain.
+        return _trace(f, example_args, first_leaves, lambda _: math.nan)
+
+
+def _trace(
+    f: Callable[..., Any],
+    example_args: Sequence[Any],
+    first_leaves: Sequence[Value],
+    number_for: Callable[[Any], float],
+) -> Trace:
     start = next_index()
     flat = [flatten(arg) for arg in example_args]
-    inputs = [[make_node(as_float(number_in(x)), None) for x in numbers] for numbers, _ in flat]
+    inputs = [[Value.from_parts(number_for(x)) for x in numbers] for numbers, _ in flat]
     structures = [structure for _, structure in flat]
-    assignments: list[tuple[Value, Value]] = []
+    tracer = _Tracer()
+    assignments = tracer.assignments
     args = list(map(Structure.rebuild, structures, inputs))
-    token = tracing.assignments.set(assignments)
+    token = seam.observer.set(tracer)
     try:
         _set_class(inputs, _Argument)
-        with limit.enforced():
-            results, output_structure = results_of(f, args)
+        results, output_structure = results_of(f, args)
     except IndexError as error:
         if "only integers" not in str(error):  # NumPy's words, in place of our TraceError.
             raise
-        raise tracing.refusal("indexes an array by a Value", "use ad.pick(xs, i)", error) from None
+        raise refusal("indexes an array by a Value", "use ad.pick(xs, i)", error) from None
     finally:
-        tracing.assignments.reset(token)
+        seam.observer.reset(token)
         _set_class(inputs, Value)
 
     roots = results + [new for _, new in assignments]
     nodes = history(roots, since=start)
-    outside = [node for node in nodes if node._index < start]
+    outside = [node for node in nodes if node.index < start]
     made = [node for node in nodes[len(outside) :] if node.op is not None]
     _check_assignments(assignments, made)
 
@@ -116,14 +129,45 @@ def trace(
     return Trace(tape, arguments, structures, leaf_nodes, outputs, output_structure, new_values)
 
 
+class _Tracer(limit.Size):
+    """The core's observer while a function is traced. It refuses whatever would be frozen."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.assignments: list[tuple[Value, Value]] = []
+
+    def read(self, node: Value, part: seam.Part) -> Any:
+        if part == "grad":
+            return node.adjoint
+        if is_users(sys._getframe(2).f_code.co_filename):
+            self.look("reads .data", "use ad.stop_gradient(v), and ad.max or ad.where to choose")
+        return node  # A comparison of it, or a choice on it, becomes a node.
+
+    def write(self, node: Value, part: seam.Part, number: Any) -> None:
+        if part == "grad":
+            node.adjoint = number
+        elif sys._getframe(2).f_code is functions.assign.__code__:
+            self.assignments.append((node, catalogue.pos(number)))
+        elif math.isnan(node.primal) and not isinstance(number, Value):  # A new leaf
+            node.primal = as_float(number)
+        else:
+            self.look("sets .data", "set it outside the function")
+
+    def backward(self, root: Value) -> None:
+        self.look("calls backward()", "use ad.grad")
+
+    def look(self, deed: str, way_out: str) -> None:
+        raise refusal(deed, way_out)
+
+
 class _Argument(Value):
     """An argument, while the function runs. Looking it up in a dict would be a hidden branch."""
 
     __slots__ = ()
 
     def __hash__(self) -> int:
-        if tracing.is_users(sys._getframe(1).f_code.co_filename):
-            tracing.forbid("looks a Value up in a dict or a set", "use ad.pick(xs, i) or ad.where")
+        if is_users(sys._getframe(1).f_code.co_filename):
+            seam.look("looks a Value up in a dict or a set", "use ad.pick(xs, i) or ad.where")
         return super().__hash__()
 
 
@@ -145,11 +189,11 @@ class _Numbering(dict[Any, int]):
 
 def _write(nodes: list[Value], roots: list[Value], tape: Tape, numbering: _Numbering) -> None:
     """Put the nodes on the tape. A running sum, `total += term`, becomes one wide node."""
-    operands_of = [node._operands() for node in nodes]
-    side_of_total = _running_sums(nodes, operands_of, roots)
-    unfinished = {node._operands()[side] for node, side in side_of_total.items()}
+    operand_lists = [operands_of(node) for node in nodes]
+    side_of_total = _running_sums(nodes, operand_lists, roots)
+    unfinished = {operands_of(node)[side] for node, side in side_of_total.items()}
     terms_so_far: dict[Value, list[int]] = {}
-    for node, operands in zip(nodes, operands_of, strict=True):
+    for node, operands in zip(nodes, operand_lists, strict=True):
         assert node.op is not None
         if node.op is add:
             if node in side_of_total:
@@ -169,16 +213,16 @@ def _write(nodes: list[Value], roots: list[Value], tape: Tape, numbering: _Numbe
 
 
 def _running_sums(
-    nodes: list[Value], operands_of: list[Sequence[Any]], roots: list[Value]
+    nodes: list[Value], operand_lists: list[Sequence[Any]], roots: list[Value]
 ) -> dict[Value, int]:
     """For each addition that carries on a running sum, which of its operands is the total so far.
 
     The total stays on one side, and nothing else reads it. Any other sum is a term in brackets.
     """
     additions = {node for node in nodes if node.op is add}
-    uses = Counter(filter(additions.__contains__, itertools.chain(roots, *operands_of)))
+    uses = Counter(filter(additions.__contains__, itertools.chain(roots, *operand_lists)))
     side_of_total: dict[Value, int] = {}
-    for node, operands in zip(nodes, operands_of, strict=True):
+    for node, operands in zip(nodes, operand_lists, strict=True):
         if node.op is add:
             for side, x in enumerate(operands):
                 if uses[x] == 1 and side_of_total.get(x, side) == side:
@@ -202,7 +246,7 @@ def _check_assignments(assignments: list[tuple[Value, Value]], nodes: list[Value
     """Compiled code assigns at the end of a step, so nothing may read a leaf after its `assign`."""
     when: dict[Value, int] = {}
     for leaf, new in assignments:
-        when.setdefault(leaf, new._index)
+        when.setdefault(leaf, new.index)
     for node in nodes if when else ():
-        if any(when[x] < node._index for x in when.keys() & node.operands):
+        if any(when[x] < node.index for x in when.keys() & node.operands):
             raise TraceError("a leaf is read after ad.assign set it, as by a BatchNorm used twice")

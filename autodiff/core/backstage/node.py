@@ -1,20 +1,24 @@
-"""The order of a graph's nodes, and how to find them without recursion."""
+"""How a node lies in memory, and the named parts through which everything else reads it."""
 
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NoReturn, Self, SupportsFloat, TypeVar
 
-if TYPE_CHECKING:
-    from autodiff.core.value import Value
+from autodiff.core.backstage import seam
+from autodiff.core.backstage.coercion import as_float
+from autodiff.core.backstage.comparing import COMPARISONS
+from autodiff.core.backstage.identity import IdentityTuple
+from autodiff.core.operation import Operation
+from autodiff.core.scalar import Scalar
 
-# Nodes are numbered as they are made. A parent is older than its child, so sorting by this
-# number puts any graph in topological order.
 next_index = itertools.count().__next__
-by_index = operator.attrgetter("_index")
+by_index = operator.attrgetter("index")
+_observer = seam.observer.get
 
 
 @dataclass(slots=True)
@@ -22,51 +26,179 @@ class Fan:
     """Any number of operands, those of them that are parents, and the partial in each parent."""
 
     operands: Sequence[Any]
-    parents: Sequence[Value]
+    parents: Sequence[Any]
     partials: Sequence[Any]
 
 
-def ancestors(roots: Iterable[Value], since: int = 0) -> list[Value]:
-    """The roots and all that they depend on, oldest first."""
-    return sorted(zeros_for_ancestors(roots, since), key=by_index)
+class Node(Scalar):
+    """The storage of a `Value`, whose docstring describes the parts."""
+
+    # Most nodes have one or two operands. They sit in _x and _y, and their partials in _dx and
+    # _dy (None for a constant), which is far faster than a tuple per node. Any other
+    # node keeps a Fan in _x.
+    __slots__ = ("primal", "adjoint", "tangent", "label", "op", "index", "_x", "_y", "_dx", "_dy")
+    adjoint: float
+    tangent: float | None
+    label: str
+    op: Operation | None
+    index: int
+    _x: Any
+    _y: Any
+    _dx: Any
+    _dy: Any
+
+    def _start_as_leaf(self, data: SupportsFloat, label: str) -> None:
+        if not isinstance(label, str):
+            raise TypeError(f"a label is text, not {type(label).__name__}: Value(1.0, label='x')")
+        self.adjoint, self.label, self.index = 0.0, label, next_index()
+        self.op = self.tangent = self._x = self._y = self._dx = self._dy = None
+        self.primal = data if type(data) is float else math.nan
+        if self.primal != self.primal:  # Anything but a usual float needs a closer look.
+            self.data = data
+
+    @classmethod
+    def from_parts(
+        cls,
+        primal: float,
+        op: Operation | None = None,
+        operands: Sequence[Any] = (),
+        parents: Sequence[Any] = (),
+        partials: Sequence[Any] = (),
+    ) -> Self:
+        """A node with these parts, which are not checked."""
+        node = object.__new__(cls)
+        node.primal, node.adjoint, node.op = primal, 0.0, op
+        node.label, node.index = "", next_index()
+        node._x = Fan(operands, parents, partials) if operands else None
+        node.tangent = node._y = node._dx = node._dy = None
+        seam.grow(0 if node.index % seam.GROWTH else seam.GROWTH, len(operands))
+        return node
+
+    # The numbers
+
+    @property
+    def data(self) -> float:
+        """The number. Setting it does not change the nodes already made from it."""
+        observer = _observer()
+        return self.primal if observer is None else observer.read(self, "data")
+
+    @data.setter
+    def data(self, data: SupportsFloat) -> None:
+        observer = _observer()
+        if observer is not None:
+            observer.write(self, "data", data)
+        elif type(data) is float and data == data:
+            self.primal = data
+        else:
+            self.primal = as_data(data)
+
+    @property
+    def grad(self) -> float:
+        """The result's derivative in this node, after `backward`."""
+        observer = _observer()
+        return self.adjoint if observer is None else observer.read(self, "grad")
+
+    @grad.setter
+    def grad(self, grad: float | None) -> None:
+        observer = _observer()
+        if observer is not None:
+            observer.write(self, "grad", 0.0 if grad is None else grad)
+        else:
+            self.adjoint = 0.0 if grad is None else grad
+
+    def _bare(self) -> Any:
+        return self.data
+
+    def _may_be_comparison(self) -> bool:
+        return self.op in COMPARISONS
+
+    # The edges
+
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        """Everything the operation was applied to, in order: Values and constants."""
+        return IdentityTuple(operands_of(self))
+
+    @property
+    def parents(self) -> tuple[Self, ...]:
+        """The operands that get a derivative, in order."""
+        if self._dx is not None:
+            return IdentityTuple((self._x,) if self._dy is None else (self._x, self._y))
+        if self._dy is not None:
+            return IdentityTuple((self._y,))
+        return IdentityTuple(self._x.parents if self.op else ())
+
+    @property
+    def partials(self) -> tuple[float, ...]:
+        """The recorded local partial in each parent. NaN stands for a slope that does not exist."""
+        seam.look("reads .partials", "use ad.grad")
+        return tuple(float(partial) for _, partial in self.edges())
+
+    def edges(self) -> list[tuple[Self, Any]]:
+        """Each parent, with the local partial in it."""
+        if self._dx is not None:
+            first = self._x, self._dx
+            return [first] if self._dy is None else [first, (self._y, self._dy)]
+        if self._dy is not None:
+            return [(self._y, self._dy)]
+        return list(zip(self._x.parents, self._x.partials, strict=True)) if self.op else []
+
+    # Towards Python and notebooks
+
+    def __index__(self) -> NoReturn:
+        seam.look("uses a Value as an integer", "use ad.pick(xs, index)")
+        raise TypeError("a Value is not an integer: use int(v.data), or ad.pick(xs, v) to index")
+
+    def __repr__(self) -> str:
+        label = f", label={self.label!r}" if self.label else ""
+        op = f", op={self.op.name!r}" if self.op else ""
+        return f"Value(data={self.primal}, grad={self.adjoint}{label}{op})"
+
+    def _repr_svg_(self) -> str | None:
+        return seam.previews["svg"](self)
+
+    def _repr_html_(self) -> str | None:
+        return seam.previews["html"](self)
 
 
-def zeros_for_ancestors(roots: Iterable[Value], since: int = 0) -> dict[Value, Any]:
-    """The roots and all that they depend on, each with a 0 for a reverse sweep to add to.
-
-    A node older than index `since` is included, but the search does not go past it.
-    """
-    found = dict.fromkeys(roots, 0.0)
-    stack = list(found)
-    while stack:
-        node = stack.pop()
-        if node._index < since:
-            continue
-        if node._dx is not None:
-            if node._x not in found:
-                found[node._x] = 0.0
-                stack.append(node._x)
-        elif type(node._x) is Fan:
-            for parent in itertools.filterfalse(found.__contains__, node._x.parents):
-                found[parent] = 0.0
-                stack.append(parent)
-        if node._dy is not None and node._y not in found:
-            found[node._y] = 0.0
-            stack.append(node._y)
-    return found
+N = TypeVar("N", bound=Node)
 
 
-def history(roots: Iterable[Value], since: int = 0, known: set[Value] | None = None) -> list[Value]:
-    """Like `ancestors`, but also through operands that get no derivative (a comparison's, say).
+def as_data(data: Any) -> float:
+    """What a user gave as a Value's number, as a float."""
+    if isinstance(data, Node):
+        raise TypeError(
+            "expected a plain real number, not a Value. Its number is `.data`, "
+            "and an update is p.data -= lr * p.grad"
+        )
+    number = as_float(data)
+    if math.isnan(number):
+        raise ValueError("a Value cannot hold NaN: check the computation that gave this number")
+    return number
 
-    Nodes in `known` are left out unless they are roots, and those found are added to it.
+
+def operands_of(node: Node) -> Sequence[Any]:
+    """`node.operands` with no copy, for loops over a whole graph."""
+    x = node._x
+    if x is None:
+        return ()
+    if isinstance(x, Fan):
+        return x.operands
+    return (x,) if node._y is None else (x, node._y)
+
+
+def history(roots: Iterable[N], since: int = 0, known: set[N] | None = None) -> list[N]:
+    """The roots and all that they were computed from, oldest first, derivative or no derivative.
+
+    A node older than index `since` is included, but the search does not go past it. Nodes in
+    `known` are left out unless they are roots, and those found are added to it.
     """
     known = set() if known is None else known
     nodes = list(dict.fromkeys(roots))
     known.update(nodes)
-    for node in nodes:
-        if node._index >= since:
-            for operand in node._operands():
+    for node in nodes:  # The list grows while we walk it.
+        if node.index >= since:
+            for operand in operands_of(node):
                 if type(operand) is not float and operand not in known:
                     known.add(operand)
                     nodes.append(operand)

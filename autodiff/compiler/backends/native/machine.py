@@ -11,7 +11,8 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from autodiff.core import catalogue
-from autodiff.core.operation import UNDEFINED, Operation
+from autodiff.core.operation import Operation
+from autodiff.errors import UNDEFINED
 
 LARGEST_OPTIMISED = 300_000  # Characters of IR. Beyond this, build fast and run a little slower.
 

@@ -1,12 +1,10 @@
-"""Arithmetic on NumPy's masked arrays. Nothing is computed on a masked entry."""
+"""A function of numbers across arrays. Nothing is computed on a masked entry."""
 
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-
-from autodiff.core.operation import elementwise
 
 
 def _operator(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
@@ -26,12 +24,20 @@ class MaskedNumbers(np.ma.MaskedArray[Any, Any]):
     __pow__, __rpow__ = _operator(operator.pow)
 
 
+def everywhere(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    """Apply a function of numbers across plain arrays. Plain results make an array of floats."""
+    with np.errstate(all="ignore"):  # The function raises its own, better errors.
+        results = np.frompyfunc(function, len(operands), 1)(*operands)
+    are_plain = all(type(result) is float for result in np.ravel(results))
+    return results.astype(float) if are_plain else results
+
+
 def where_visible(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     """Apply a function of numbers across arrays. The result is masked wherever an operand is."""
     arrays = [np.ma.asarray(operand) for operand in operands]
     hidden = np.any(np.broadcast_arrays(*map(np.ma.getmaskarray, arrays)), axis=0)
     visible = [np.broadcast_to(np.asarray(array), hidden.shape)[~hidden] for array in arrays]
-    results = elementwise(function, visible)
+    results = everywhere(function, visible)
     entries = np.ones(hidden.shape, results.dtype)
     entries[~hidden] = results
     kind = MaskedNumbers if results.dtype == object else np.ma.MaskedArray

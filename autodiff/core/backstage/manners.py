@@ -1,0 +1,67 @@
+"""How a number behaves towards Python and NumPy, and what it says to a student who slips."""
+
+from typing import Any, NoReturn, SupportsFloat
+
+from autodiff.arrays.dispatch import is_masked
+from autodiff.core import catalogue
+from autodiff.core.backstage import seam
+from autodiff.core.backstage.comparing import Comparing
+from autodiff.core.operation import Operation
+
+
+class Manners(Comparing):
+    """The part of `Scalar` that is not arithmetic."""
+
+    __slots__ = ()
+
+    def _defer(self, op: Operation, x: Any, y: Any) -> Any:
+        """The answer to an operator whose other operand is not one number."""
+        if is_masked(x) or is_masked(y):
+            return op(x, y)
+        return NotImplemented  # An array may know what to do.
+
+    def __bool__(self) -> bool:
+        seam.look("branches on a Value", "use ad.where(test, a, b), ad.max or ad.maximum")
+        return self.primal != 0
+
+    def __format__(self, spec: str) -> str:
+        return format(self.primal, spec) if spec else repr(self)
+
+    def __float__(self) -> NoReturn:
+        way_out = "use ad.exp(v), ad.sin(v), … in place of the functions of math"
+        seam.look("turns a Value into a float", way_out)
+        raise TypeError(
+            "turning this number into a float would lose its derivative. "
+            f"For the number alone use v.data; to keep the derivative, {way_out}"
+        )
+
+    def __round__(self, other: object = None) -> NoReturn:
+        raise TypeError("rounding has no useful slope: use v.data, or f'{v:.3f}' to print")
+
+    __mod__ = __floordiv__ = __round__
+
+    # NumPy's functions call the method of their own name: np.arctan(v) is v.arctan().
+
+    def arcsin(self) -> Any:
+        """`asin`, for `np.arcsin`."""
+        return self._unary(catalogue.asin)
+
+    def arccos(self) -> Any:
+        """`acos`, for `np.arccos`."""
+        return self._unary(catalogue.acos)
+
+    def arctan(self) -> Any:
+        """`atan`, for `np.arctan`."""
+        return self._unary(catalogue.atan)
+
+    def arctan2(self, x: SupportsFloat) -> Any:
+        """The angle of the point (x, self), for `np.arctan2`."""
+        return catalogue.atan2(self, x)
+
+    def hypot(self, y: SupportsFloat) -> Any:
+        """The length of the vector (self, y), for `np.hypot`."""
+        return catalogue.hypot(self, y)
+
+    def conjugate(self) -> Any:
+        """The number itself, as it is real. `np.var` and `np.std` ask for it."""
+        return self
