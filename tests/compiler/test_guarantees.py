@@ -16,7 +16,7 @@ import autodiff as ad
 import nn
 from autodiff import Value
 from autodiff.core.catalogue import OPERATIONS
-from tests.engine.test_catalogue import REFERENCE
+from tests.core.test_catalogue import REFERENCE
 from tests.programs import random_program
 
 

@@ -11,7 +11,7 @@ from autodiff.compiler.lowering.groups import Groups
 from autodiff.compiler.lowering.plan import GATHER, PRODUCT
 from autodiff.compiler.lowering.program import Program
 from autodiff.compiler.recording.trace import trace
-from tests.networks.zoo import specimen
+from tests.nn.zoo import specimen
 
 
 def operations(recorded):

@@ -9,7 +9,7 @@ import pytest
 import autodiff as ad
 import nn
 from autodiff import Value
-from tests.networks.zoo import OPTIMISERS, ZOO, numbers, specimen
+from tests.nn.zoo import OPTIMISERS, ZOO, numbers, specimen
 
 backends = pytest.mark.parametrize("backend", ["numpy", "native"])
 

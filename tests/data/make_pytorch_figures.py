@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import nn
-from tests.networks.zoo import ZOO, specimen
+from tests.nn.zoo import ZOO, specimen
 
 
 def translate(module, torch):

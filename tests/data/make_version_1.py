@@ -6,7 +6,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 
 if __name__ == "__main__":
-    model = runpy.run_path(str(HERE.parent / "networks" / "holders.py"))["Everything"]()
+    model = runpy.run_path(str(HERE.parent / "nn" / "holders.py"))["Everything"]()
     model.layer.weight, model.layer.bias = [[2], [3]], [5, 7]
     model.second.weight, model.second.bias = [[11, 13]], [17]
     model.neuron.w[0].data, model.neuron.b.data, model.neuron.activation.a.data = 19, 23, 29

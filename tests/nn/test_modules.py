@@ -14,8 +14,8 @@ from sklearn.datasets import make_moons
 import autodiff as ad
 import nn
 from autodiff import Value
-from tests.networks.holders import HOLDERS, Scale
-from tests.networks.zoo import OPTIMISERS, ZOO, numbers, specimen
+from tests.nn.holders import HOLDERS, Scale
+from tests.nn.zoo import OPTIMISERS, ZOO, numbers, specimen
 
 PYTORCH = json.loads((Path(__file__).parent.parent / "data" / "pytorch_figures.json").read_text())
 

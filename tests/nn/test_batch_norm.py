@@ -5,8 +5,8 @@ import pytest
 
 import autodiff as ad
 import nn
-from tests.networks.test_fit import both_ways, train
-from tests.networks.zoo import numbers
+from tests.nn.test_fit import both_ways, train
+from tests.nn.zoo import numbers
 
 X = np.random.default_rng(0).normal(100, 3, size=(9, 2))
 Y = np.array([0, 1, 2] * 3)

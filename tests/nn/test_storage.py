@@ -7,8 +7,8 @@ import pytest
 import autodiff as ad
 import nn
 from autodiff import Value
-from tests.networks.holders import HOLDERS, Everything
-from tests.networks.zoo import OPTIMISERS, ZOO, numbers, specimen
+from tests.nn.holders import HOLDERS, Everything
+from tests.nn.zoo import OPTIMISERS, ZOO, numbers, specimen
 
 VERSION_1 = Path(__file__).parent.parent / "data" / "model-version-1.npz"
 

@@ -4,7 +4,7 @@ import pytest
 
 import autodiff as ad
 import nn
-from tests.networks.zoo import numbers, specimen
+from tests.nn.zoo import numbers, specimen
 
 X = np.array([[0, 1], [1, 0], [2, 2], [3, 1], [1, 1]])
 Y = np.array([0, 1, 2, 1, 0])
