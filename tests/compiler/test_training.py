@@ -24,7 +24,7 @@ def assert_trains_alike(
         optimizer = OPTIMISERS[optimiser](model.parameters())
         with pytest.MonkeyPatch.context() as patch:
             if compile and not falls_back:
-                patch.setattr(nn.recorded.Task, "step", lambda *_: pytest.fail("fell back"))
+                patch.setattr(nn.training.step.Task, "step", lambda *_: pytest.fail("fell back"))
             for _ in range(2):
                 history = nn.fit(
                     model,

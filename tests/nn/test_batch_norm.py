@@ -5,7 +5,7 @@ import pytest
 
 import autodiff as ad
 import nn
-from tests.nn.test_fit import both_ways, train
+from tests.nn.training.test_fit import both_ways, train
 from tests.nn.zoo import numbers
 
 X = np.random.default_rng(0).normal(100, 3, size=(9, 2))

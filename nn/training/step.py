@@ -11,9 +11,9 @@ import autodiff as ad
 from autodiff import Value
 from nn import modes
 from nn.arrays import Floats, as_list, data_of
-from nn.hidden_state import undisturbed
 from nn.module import Module
 from nn.optimisers import Optimizer, clip_grad_norm
+from nn.training.hidden_state import undisturbed
 
 Loss = Callable[[Any, Any], Any]
 

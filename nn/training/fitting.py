@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import autodiff as ad
-from nn import checks, frames, modes, plots
+from nn import charts, checks, frames, modes
 from nn.arrays import Floats
-from nn.compiled import Compile, Compiler, Trainer
 from nn.initialisation import Rng, generator
 from nn.losses import weights_of
 from nn.module import Module
 from nn.optimisers import Optimizer, clipping_factor
-from nn.progress import Progress
-from nn.recorded import Loss, Task, batch_sizes, check_fit, check_model, map_rows
+from nn.training.compiled import Compile, Compiler, Trainer
+from nn.training.progress import Progress
+from nn.training.step import Loss, Task, batch_sizes, check_fit, check_model, map_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +40,7 @@ class History:
 
     def plot(self, ax: Axes | None = None, label: str = "") -> Axes:
         """Plot the losses against the epoch, and return the axes."""
-        return plots.plot_losses(self.loss, self.validation_loss, ax, label)
+        return charts.plot_losses(self.loss, self.validation_loss, ax, label)
 
     def __repr__(self) -> str:
         change = f", loss {self.loss[0]:.4g} -> {self.loss[-1]:.4g}" if self.loss else ""
@@ -150,7 +150,7 @@ def plot_decision_boundary(model: Module, X: Any, y: Any, ax: Axes | None = None
         raise ValueError(
             f"a decision boundary needs rows of two inputs, not of shape {X.shape[1:]}"
         )
-    return plots.plot_regions(lambda grid: predict(model, grid), X, y, ax)
+    return charts.plot_regions(lambda grid: predict(model, grid), X, y, ax)
 
 
 def _train(

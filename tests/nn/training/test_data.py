@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import nn
-from tests.nn.test_fit import X, Y, both_ways, train
+from tests.nn.training.test_fit import X, Y, both_ways, train
 
 FRAME = pd.DataFrame(X, columns=["a", "b"])
 MASKED = np.ma.masked_equal(X, 3)

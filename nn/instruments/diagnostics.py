@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import autodiff as ad
-from nn import checks, plots
-from nn.activity import activity_of
+from nn import charts, checks
 from nn.arrays import Floats, as_vector, data_of, grad_of
-from nn.compiled import Compile, Compiler
 from nn.containers import Sequential
-from nn.hidden_state import undisturbed
+from nn.instruments.activity import activity_of
 from nn.module import Module
 from nn.perceptron import MLP, Layer
-from nn.recorded import Loss, batch_sizes, check_fit, check_model, mean_loss
+from nn.training.compiled import Compile, Compiler
+from nn.training.hidden_state import undisturbed
+from nn.training.step import Loss, batch_sizes, check_fit, check_model, mean_loss
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -88,7 +88,7 @@ class GradientFlow:
 
     def plot(self, ax: Axes | None = None, label: str = "") -> Axes:
         """Plot the norms against the layer, and return the axes."""
-        return plots.plot_norms(self.norms, ax, label)
+        return charts.plot_norms(self.norms, ax, label)
 
     def _table(self) -> ad.Table:
         columns = zip(self.layers, self.norms, self.dead, self.saturated, strict=True)

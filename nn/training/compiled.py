@@ -12,12 +12,12 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 import autodiff as ad
-from nn import recorded
 from nn.arrays import Floats, as_list, data_of
-from nn.hidden_state import hidden_state, undisturbed
 from nn.module import Module
 from nn.optimisers import clipping_factor
-from nn.recorded import Task, mean_loss
+from nn.training import step as recorded
+from nn.training.hidden_state import hidden_state, undisturbed
+from nn.training.step import Task, mean_loss
 
 Compile = bool | Literal["numpy", "native"]
 Fast = TypeVar("Fast", "ad.Compiled", "ad.CompiledMean")
