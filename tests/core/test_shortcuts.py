@@ -55,3 +55,11 @@ def test_duals_carry_the_same_tangents(seed, monkeypatch):
     quick = outcome()
     without_shortcuts(monkeypatch)
     assert outcome() == quick
+
+
+def test_arithmetic_on_a_subclass_of_dual_makes_duals():
+    class Measured(Dual):
+        pass
+
+    x = Measured(2.0, 1.0)
+    assert {type(y) for y in (x * x, 2 * x, -x)} == {Dual}

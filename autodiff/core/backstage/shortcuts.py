@@ -13,7 +13,7 @@ from autodiff.core.backstage.coercion import as_float
 from autodiff.core.backstage.node import N, Node, by_index, next_index
 from autodiff.core.backstage.seam import GROWTH, grow
 from autodiff.core.scalar import Scalar
-from autodiff.core.sweeps import STILL
+from autodiff.core.sweeps import STILL, seed
 from autodiff.errors import UNDEFINED
 
 _UNUSUAL = (TypeError, *UNDEFINED)
@@ -86,9 +86,21 @@ class QuickDual(Scalar):
     __slots__ = ()
     rank = 1  # Above a Value, so that it is the Dual that refuses to mix with one.
     tangent: float
+    _kind: ClassVar[Any]
+
+    def __init_subclass__(cls) -> None:
+        if QuickDual in cls.__bases__:  # Arithmetic on a subclass of Dual makes Duals too.
+            cls._kind = cls
+
+    def __setstate__(self, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
+        attributes, slots = state
+        if "_data" in slots:  # As 0.1.0 pickled it, when every tangent of 0 stood still
+            slots["primal"], slots["tangent"] = slots.pop("_data"), seed(slots["tangent"])
+        for name, content in {**(attributes or {}), **slots}.items():
+            setattr(self, name, content)
 
     def _binary(self, op: Any, x: Any, y: Any) -> Any:
-        kind, rules = type(self), op.rules
+        kind, rules = self._kind, op.rules
         result: Any = _allocate(kind)
         try:
             a = x.primal if type(x) is kind else as_float(x)
