@@ -221,5 +221,6 @@ class Trainer:
 
 
 def _is_users(frame: traceback.FrameSummary) -> bool:
-    folders = (os.path.dirname(path) + os.sep for path in (__file__, ad.__file__))
+    ours = os.path.dirname(os.path.dirname(__file__)), os.path.dirname(ad.__file__)
+    folders = (folder + os.sep for folder in ours)
     return not frame.filename.startswith(tuple(folders))
