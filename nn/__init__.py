@@ -11,8 +11,10 @@
 from nn.attention import SelfAttention
 from nn.containers import Residual, Sequential
 from nn.convolution import Conv2d, Flatten, MaxPool2d
-from nn.instruments.diagnostics import GradientFlow, LayerRecord, backprop, gradient_flow
+from nn.instruments.backprop import LayerRecord, backprop
 from nn.instruments.drawing import draw
+from nn.instruments.gradient_flow import GradientFlow, gradient_flow
+from nn.instruments.plots import plot_decision_boundary
 from nn.losses import (
     binary_cross_entropy,
     cross_entropy,
@@ -26,7 +28,7 @@ from nn.module import Module
 from nn.normalisation import BatchNorm, LayerNorm
 from nn.optimisers import SGD, Adam, Optimizer, clip_grad_norm
 from nn.perceptron import MLP, Layer, Neuron, relu_interpolant
-from nn.training.fitting import History, fit, plot_decision_boundary, predict
+from nn.training import History, fit, predict
 
 __all__ = [
     "MLP",

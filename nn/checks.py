@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from nn import frames
 from nn.arrays import Floats, has_masked
 
 
@@ -56,21 +55,3 @@ def finite_array(name: str, data: Any) -> Floats:
         what = "NaN" if np.isnan(floats[first]) else floats[first]
         raise ValueError(f"{name} has {what} in row {first[0]}: drop that row, or fill it in")
     return floats
-
-
-def inputs(X: Any, columns: frames.Names | None, name: str = "X") -> Floats:
-    """Examples, one a row, with a frame's `columns` in order. A flat list has a number a row."""
-    rows = finite_array(name, frames.by_name(X, columns, name))
-    return rows[:, None] if rows.ndim == 1 else rows
-
-
-def examples(X: Any, y: Any, columns: frames.Names | None, prefix: str = "") -> tuple[Floats, Any]:
-    """Examples and their targets. A column of targets becomes flat, and whole numbers integers."""
-    rows, targets = inputs(X, columns, f"{prefix}X"), finite_array(f"{prefix}y", y)
-    if len(rows) != len(targets):
-        raise ValueError(f"{prefix}X has {len(rows)} rows, but {prefix}y has {len(targets)}")
-    frames.check_same_order(X, y, prefix)
-    if targets.shape[1:] == (1,):
-        targets = targets[:, 0]
-    whole = targets.ndim == 1 and np.all((targets % 1 == 0) & (abs(targets) < 2**31))
-    return rows, targets.astype(int) if whole else targets

@@ -13,6 +13,11 @@ def names_of(data: Any) -> Names | None:
     return tuple(map(str, data.columns)) if hasattr(data, "columns") else None
 
 
+def columns_of(model: Any) -> Names | None:
+    """The names of a model's inputs, if it has any."""
+    return getattr(model, "columns", None)
+
+
 def by_name(data: Any, names: Names | None, what: str = "X") -> Any:
     """A frame's numbers with the columns in this order. Data with no names goes by position."""
     if names is None:

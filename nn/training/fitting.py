@@ -1,50 +1,27 @@
-"""Fitting a model to data, and what it then predicts."""
+"""`fit`: minibatch descent, epoch by epoch."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 import autodiff as ad
-from nn import charts, checks, frames, modes
+from nn import checks, frames, modes
 from nn.arrays import Floats
 from nn.initialisation import Rng, generator
 from nn.losses import weights_of
 from nn.module import Module
 from nn.optimisers import Optimizer, clipping_factor
+from nn.training import data
 from nn.training.compiled import Compile, Compiler, Trainer
+from nn.training.history import History
 from nn.training.progress import Progress
-from nn.training.step import Loss, Task, batch_sizes, check_fit, check_model, map_rows
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from nn.training.step import Loss, Task, batch_sizes
 
 ROWS_AT_ONCE = 2**16
-
-
-@dataclass(repr=False)
-class History:
-    """How training went.
-
-    Attributes:
-        loss: Each epoch's mean loss over its batches, without the weight decay.
-        validation_loss: The mean loss on the validation data after each epoch, if it was given.
-    """
-
-    loss: list[float] = field(default_factory=list)
-    validation_loss: list[float] = field(default_factory=list)
-
-    def plot(self, ax: Axes | None = None, label: str = "") -> Axes:
-        """Plot the losses against the epoch, and return the axes."""
-        return charts.plot_losses(self.loss, self.validation_loss, ax, label)
-
-    def __repr__(self) -> str:
-        change = f", loss {self.loss[0]:.4g} -> {self.loss[-1]:.4g}" if self.loss else ""
-        return f"History({len(self.loss)} epochs{change})"
 
 
 def fit(
@@ -85,14 +62,14 @@ def fit(
     >>> sgd = nn.SGD(model.parameters(), lr=0.1)
     >>> fit(model, [0, 1, 2], [1, 3, 5], loss=nn.squared_error, optimizer=sgd, epochs=300)
     History(300 epochs, loss ...)
-    >>> predict(model, [10]).round(2)
+    >>> nn.predict(model, [10]).round(2)
     array([[21.]])
     """
-    check_model(model)
+    data.check_model(model)
     columns = model.columns or frames.names_of(X)
     if validation is not None:
-        validation = _validation_data(validation, columns, frames.names_of(y))
-    X, y = checks.examples(X, y, columns)
+        validation = data.validation_examples(validation, columns, frames.names_of(y))
+    X, y = data.examples(X, y, columns)
     epochs = checks.count("epochs", epochs, least=0)
     batch_size = checks.count("batch_size", batch_size)
 
@@ -105,7 +82,7 @@ def fit(
                 f"{cause}, but a BatchNorm needs two rows or more in a batch, as one has no "
                 "variance. Use more rows at a time, a LayerNorm, or the BatchNorm's eval()"
             )
-        check_fit(model, loss, X, y)
+        data.check_fit(model, loss, X, y)
         compiler = Compiler(compile, model, loss)
         task = Task(model, X, y, loss, optimizer, _decay(model, optimizer, weight_decay), clip)
         if clip is not None:
@@ -122,35 +99,6 @@ def fit(
             trainer.write_back()
             model.zero_grad()
             report.bar.close()
-
-
-def predict(model: Module, X: Any, *, compile: Compile = True) -> Floats:
-    """The model's raw outputs for each row of `X`, as a float array of shape (rows, outputs).
-
-    The model is in evaluation mode meanwhile. A data frame's columns go by name.
-    """
-    rows = checks.inputs(X, _columns_of(model))
-    with modes.in_mode(model.modules() if isinstance(model, Module) else [], training=False):
-        try:
-            first = map_rows(model, rows[:1])  # A mistake in shapes is no reason to stop compiling.
-        except ValueError as error:
-            if np.ndim(X) > 1:
-                raise
-            raise ValueError(f"{error}. X holds many rows: for one example, pass [x]") from None
-        return first if len(rows) == 1 else Compiler(compile, model).mapper(model, rows)()
-
-
-def plot_decision_boundary(model: Module, X: Any, y: Any, ax: Axes | None = None) -> Axes:
-    """Plot a two-input classifier's regions under the data, and return the axes.
-
-    A model with one output is split at 0; one with several picks its largest.
-    """
-    X, y = checks.examples(X, y, _columns_of(model))
-    if X.shape[1:] != (2,):
-        raise ValueError(
-            f"a decision boundary needs rows of two inputs, not of shape {X.shape[1:]}"
-        )
-    return charts.plot_regions(lambda grid: predict(model, grid), X, y, ax)
 
 
 def _train(
@@ -200,30 +148,13 @@ def _batches(sizes: list[int], epochs: int, shuffler: np.random.Generator | None
     return batches
 
 
-def _columns_of(model: Any) -> frames.Names | None:
-    return model.columns if isinstance(model, Module) else None
-
-
-def _validation_data(
-    pair: Any, columns: frames.Names | None, target_columns: frames.Names | None
-) -> tuple[Floats, Any]:
-    """The checked examples and targets, with the columns in the training data's order."""
-    if not isinstance(pair, (tuple, list)) or len(pair) != 2:
-        raise ValueError("validation must be a pair (X, y)")
-    X, y = pair
-    frames.check_same_order(X, y, "validation ")
-    if target_columns is not None and len(target_columns) > 1:
-        y = frames.by_name(y, target_columns, "validation y")
-    return checks.examples(X, y, columns, "validation ")
-
-
 def _validator(
     model: Module, loss: Loss, compiler: Compiler, X: Floats, y: Any
 ) -> Callable[[], float]:
     """A function that gives the mean loss on this data, with the model in evaluation mode."""
     modules = model.modules()
     with modes.in_mode(modules, training=False):
-        check_fit(model, loss, X, y, prefix="validation ")
+        data.check_fit(model, loss, X, y, prefix="validation ")
         losses = compiler.mapper(lambda x, y: loss(model(x), y), X, y)
 
     def validate() -> float:

@@ -13,7 +13,6 @@ from nn import modes
 from nn.arrays import Floats, as_list, data_of
 from nn.module import Module
 from nn.optimisers import Optimizer, clip_grad_norm
-from nn.training.hidden_state import undisturbed
 
 Loss = Callable[[Any, Any], Any]
 
@@ -77,41 +76,3 @@ def require_finite(results: Floats) -> Floats:
 def rows_of(column: Any) -> list[Any]:
     """Copies of an array's rows, which a model may change. Single numbers come as Python's own."""
     return column.tolist() if column.ndim == 1 else list(column.copy())
-
-
-def check_model(model: Any) -> None:
-    """Refuse a model that is no module."""
-    if not isinstance(model, Module):
-        raise TypeError("the model must be an nn.Module; wrap a function in nn.Sequential")
-
-
-def check_fit(model: Module, loss: Loss, X: Floats, y: Any, prefix: str = "") -> None:
-    """Try the model on a row and the loss on the oddest targets, before anything is changed."""
-    if not callable(loss):
-        raise TypeError(f"loss must be a function such as nn.cross_entropy, not {loss!r}")
-    try:
-        output = _first_output(model, X)
-        odd = [0] if y.ndim > 1 else [y.argmin(), y.argmax(), abs(y).argmin(), (y % 1).argmax()]
-        for row in sorted(set(odd)):
-            try:
-                result = loss(output, rows_of(y[row : row + 1])[0])
-            except (ValueError, IndexError) as error:
-                raise ValueError(f"in row {row} of {prefix}y: {error}") from error
-            if not isinstance(result, Value):
-                raise TypeError(
-                    f"the loss must be one Value, not a {type(result).__name__}. "
-                    "Compute it from the outputs themselves, not from their .data"
-                )
-    except ad.DomainError:
-        pass  # No matter of shapes or labels: the step that meets it will report it.
-
-
-def _first_output(model: Module, X: Floats) -> Any:
-    """The output for the first row. A BatchNorm that would miss the batch says so here."""
-    if not model._mixes_examples():
-        with modes.requiring_batches():
-            return model(X[0].copy())
-    if modes.needs_whole_batches(model):
-        with undisturbed(model), modes.requiring_batches():
-            return model.batch(rows_of(X[:2]))[0]
-    return model(X[0].copy())

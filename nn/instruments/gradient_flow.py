@@ -1,4 +1,4 @@
-"""Teaching instruments: backpropagation layer by layer, and how the gradient fares with depth."""
+"""How the gradient fares with depth."""
 
 from __future__ import annotations
 
@@ -9,65 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import autodiff as ad
-from nn import charts, checks
-from nn.arrays import Floats, as_vector, data_of, grad_of
-from nn.containers import Sequential
+from nn import charts, frames
+from nn.arrays import Floats, data_of, grad_of
 from nn.instruments.activity import activity_of
 from nn.module import Module
-from nn.perceptron import MLP, Layer
+from nn.perceptron import Layer
+from nn.training import data
 from nn.training.compiled import Compile, Compiler
 from nn.training.hidden_state import undisturbed
-from nn.training.step import Loss, batch_sizes, check_fit, check_model, mean_loss
+from nn.training.step import Loss, batch_sizes, mean_loss
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 ROWS_AT_ONCE = 256
-
-
-@dataclass(frozen=True)
-class LayerRecord:
-    """One layer's part in backpropagation, for one example.
-
-    Attributes:
-        z: The preactivations, W·h + b of the layer before.
-        h: The outputs, activation(z).
-        delta: The adjoints of z.
-        weight_grad: The loss's gradient in W, which is the outer product of delta and the input.
-        bias_grad: The loss's gradient in b, which is delta.
-    """
-
-    z: Floats
-    h: Floats
-    delta: Floats
-    weight_grad: Floats
-    bias_grad: Floats
-
-
-def backprop(model: Module, x: Any, y: Any, loss: Loss) -> list[LayerRecord]:
-    """Each layer's numbers, read off the adjoints of one reverse sweep. No `.grad` changes.
-
-    >>> import nn
-    >>> model = nn.MLP.from_arrays([[[1, -1], [0.5, 1]], [[2, -1]]], [[0.5, -1], [0.5]])
-    >>> [record.delta for record in backprop(model, [1, 2], 1, nn.squared_error)]
-    [array([0., 2.]), array([-2.])]
-    """
-    is_a_chain = type(model).__call__ in (MLP.__call__, Sequential.__call__)
-    layers = getattr(model, "layers", []) if is_a_chain else []
-    if not layers or not all(isinstance(layer, Layer) for layer in layers):
-        raise TypeError("backprop takes an MLP; for other models, see gradient_flow and ad.table")
-    h = as_vector(x, len(layers[0].neurons[0].w), layers[0])
-    passes = []
-    for layer in layers:
-        z = [neuron.preactivation(h) for neuron in layer.neurons]
-        h = [neuron.activate(z_i) for neuron, z_i in zip(layer.neurons, z, strict=True)]
-        passes.append((layer, z, h))
-    with undisturbed(model):
-        loss(h[0] if len(h) == 1 else h, y).backward()
-        return [
-            LayerRecord(data_of(z), data_of(h), grad_of(z), layer.weight_grad, layer.bias_grad)
-            for layer, z, h in passes
-        ]
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,7 +43,10 @@ class GradientFlow:
 
     def plot(self, ax: Axes | None = None, label: str = "") -> Axes:
         """Plot the norms against the layer, and return the axes."""
-        return charts.plot_norms(self.norms, ax, label)
+        ax = charts.labelled_axes(ax, "layer", "norm of the weights' gradient")
+        depths = range(1, len(self.norms) + 1)
+        ax.plot(depths, self.norms, "o-", color=charts.next_colour(ax), label=label or None)
+        return charts.finish_curves(ax)
 
     def _table(self) -> ad.Table:
         columns = zip(self.layers, self.norms, self.dead, self.saturated, strict=True)
@@ -109,9 +67,9 @@ def gradient_flow(
     model: Module, X: Any, y: Any, loss: Loss, *, compile: Compile = True
 ) -> GradientFlow:
     """How large the mean loss's gradient is in each `Layer`. The model does not change."""
-    check_model(model)
-    X, y = checks.examples(X, y, model.columns)
-    check_fit(model, loss, X, y)
+    data.check_model(model)
+    X, y = data.examples(X, y, frames.columns_of(model))
+    data.check_fit(model, loss, X, y)
     layers = [module for module in model.modules() if isinstance(module, Layer)]
     if not layers:
         raise ValueError("gradient_flow reports on a model's Layers, and this one has none")
