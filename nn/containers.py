@@ -32,7 +32,7 @@ class Sequential(Module):
         """The whole batch through each step in turn."""
         if type(self).__call__ is not Sequential.__call__:  # A subclass's own must not be skipped.
             return super().batch(rows)
-        rows = as_rows(frames.by_name(rows, self.columns))
+        rows = as_rows(frames.by_name(rows, frames.columns_of(self)))
         for layer in self.layers:
             rows = _batch(layer, rows)
         return list(rows)
@@ -62,7 +62,7 @@ class Residual(Module):
         """The sums for a training batch."""
         if type(self).__call__ is not Residual.__call__:
             return super().batch(rows)
-        rows = as_rows(frames.by_name(rows, self.columns))
+        rows = as_rows(frames.by_name(rows, frames.columns_of(self)))
         return list(map(self._add, rows, _batch(self.module, rows)))
 
     def _add(self, x: Any, change: Any) -> Any:

@@ -14,8 +14,18 @@ def names_of(data: Any) -> Names | None:
 
 
 def columns_of(model: Any) -> Names | None:
-    """The names of a model's inputs, if it has any."""
-    return getattr(model, "columns", None)
+    """The names of a model's inputs. A user's module may keep layers or a width in `columns`."""
+    names = getattr(model, "columns", None)
+    if isinstance(names, (tuple, list)) and all(isinstance(name, str) for name in names):
+        return tuple(names) or None
+    return None
+
+
+def keep_columns(model: Any, names: Names | None) -> None:
+    """Give a model the names of its inputs, unless it keeps something else in `columns`."""
+    present = columns_of(model)
+    if names != present and (present is not None or model.columns is None):
+        model.columns = names
 
 
 def by_name(data: Any, names: Names | None, what: str = "X") -> Any:

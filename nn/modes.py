@@ -5,14 +5,22 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
+
+import numpy as np
 
 import autodiff as ad
 
-if TYPE_CHECKING:
-    from nn.module import Module
-
 _batches_required = ContextVar("batches_required", default=False)
+
+
+class HasMode(Protocol):
+    """What this file needs of a `Module`."""
+
+    training: bool
+
+    def modules(self) -> Sequence[HasMode]:
+        """This module and every module inside it."""
 
 
 class UsesBatchStatistics:
@@ -23,7 +31,19 @@ class MissedBatchError(ValueError):
     """Such a module was given one example alone, where a batch was required."""
 
 
-def needs_whole_batches(model: Module) -> bool:
+def has_mode(module: HasMode) -> bool:
+    """Whether `training` is its mode. A user's module may keep data or a method there."""
+    return isinstance(module.training, (bool, np.bool_))
+
+
+def is_training(model: HasMode) -> bool:
+    """Whether a model is in training mode. One with no mode of its own goes by its parts."""
+    if has_mode(model):
+        return model.training
+    return any(part.training for part in filter(has_mode, model.modules()))
+
+
+def needs_whole_batches(model: HasMode) -> bool:
     """Whether a module in this one uses a batch's statistics, and is training."""
     return any(isinstance(part, UsesBatchStatistics) and part.training for part in model.modules())
 
@@ -50,7 +70,7 @@ def requiring_batches() -> Iterator[None]:
         _batches_required.reset(token)
 
 
-def report_missed_batch(module: Module) -> None:
+def report_missed_batch(module: HasMode) -> None:
     """Called when a module that is training by batches gets one example alone."""
     if _batches_required.get():
         raise MissedBatchError(
@@ -61,9 +81,9 @@ def report_missed_batch(module: Module) -> None:
 
 
 @contextlib.contextmanager
-def in_mode(modules: Sequence[Module], training: bool) -> Iterator[None]:
+def in_mode(modules: Sequence[HasMode], training: bool) -> Iterator[None]:
     """Put the modules in one mode, and afterwards each back in its own."""
-    changed = [module for module in modules if module.training != training]
+    changed = [module for module in filter(has_mode, modules) if module.training != training]
     try:
         for module in changed:
             module.training = training

@@ -66,7 +66,7 @@ class Module(Walkable):
 
     def batch(self, rows: Iterable[Any]) -> list[Any]:
         """The outputs for a training batch. A training `BatchNorm` inside sees all the rows."""
-        rows = as_rows(frames.by_name(rows, self.columns))
+        rows = as_rows(frames.by_name(rows, frames.columns_of(self)))
         if modes.needs_whole_batches(self):
             return modes.on_whole_batch(self, rows)
         return [self(x) for x in rows]
@@ -83,8 +83,8 @@ class Module(Walkable):
 
     def train(self, mode: bool = True) -> Self:
         """Put this module and every module inside it in training mode."""
-        for module in self.modules():
-            module.training = mode
+        for module in filter(modes.has_mode, self.modules()):
+            module.training = bool(mode)
         return self
 
     def eval(self) -> Self:

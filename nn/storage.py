@@ -7,18 +7,16 @@ import numbers
 import os
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 import autodiff as ad
 from autodiff import Value
+from nn import frames
 from nn.arrays import data_of
-from nn.contents import Contents, Part, leaves_in
+from nn.contents import Contents, Part, Walkable, leaves_in
 from nn.optimisers import Optimizer
-
-if TYPE_CHECKING:
-    from nn.module import Module
 
 FORMAT_VERSION = 2
 
@@ -32,7 +30,7 @@ class Unfit(Exception):
 class State:
     """What there is to save of a model: its groups of leaves and its activations, by name."""
 
-    def __init__(self, model: Module) -> None:
+    def __init__(self, model: Walkable) -> None:
         contents = Contents(model, lambda module: module._state())
         self.groups: dict[str, Part] = {}
         for group in reversed(contents.groups):
@@ -58,7 +56,7 @@ class State:
         return [places[parameter] for parameter in optimizer.params]
 
 
-def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | None) -> None:
+def save(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | None) -> None:
     """Write the file."""
     state = State(model)
     arrays: Arrays = {"format_version": FORMAT_VERSION}
@@ -68,7 +66,7 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
         if np.isinf(arrays[f"model.{name}"]).any() and not group.is_buffer:
             raise ValueError(f"{name} holds an infinite weight, so {path} was not written")
     arrays["activations"] = np.array(list(state.activations.items()), str).reshape(-1, 2)
-    arrays["columns"] = np.array(model.columns if _has_column_names(model) else (), str)
+    arrays["columns"] = np.array(frames.columns_of(model) or (), str)
     if optimizer is not None:
         arrays["optimizer.params"] = state.positions(optimizer)
         arrays["optimizer"] = type(optimizer).__name__
@@ -78,7 +76,7 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
     ad.write_atomically(path, file.getvalue())
 
 
-def load(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | None) -> None:
+def load(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | None) -> None:
     """Fill the model and the optimiser, once the whole file has proved to fit them."""
     state = State(model)
     try:
@@ -90,7 +88,7 @@ def load(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
         if lacking:
             raise _other_shape(f"the file lacks {lacking[0]}")
         data = _new_data(weights, state)
-        columns = model.columns
+        columns = frames.columns_of(model)
         if version > 1:
             _check_activations(arrays, state)
             columns = tuple(_text(arrays, "columns", ndim=1)) or None
@@ -103,18 +101,11 @@ def load(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
             "The model keeps its own numbers there",
             stacklevel=3,
         )
-    if columns is not model.columns and (model.columns is None or _has_column_names(model)):
-        model.columns = columns
+    frames.keep_columns(model, columns)
     for leaf, number in data.items():
         leaf.data = number
     for name, setting in settings.items():
         setattr(optimizer, name, setting)
-
-
-def _has_column_names(model: Module) -> bool:
-    """A user's module may keep something else in `columns`, such as layers or a width."""
-    names = model.columns
-    return isinstance(names, (tuple, list)) and all(isinstance(name, str) for name in names)
 
 
 def _read(content: bytes) -> tuple[int, Arrays]:

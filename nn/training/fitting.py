@@ -66,7 +66,7 @@ def fit(
     array([[21.]])
     """
     data.check_model(model)
-    columns = model.columns or frames.names_of(X)
+    columns = frames.columns_of(model) or frames.names_of(X)
     if validation is not None:
         validation = data.validation_examples(validation, columns, frames.names_of(y))
     X, y = data.examples(X, y, columns)
@@ -74,7 +74,7 @@ def fit(
     batch_size = checks.count("batch_size", batch_size)
 
     # If the model is training already, any part that is not was frozen on purpose.
-    with modes.in_mode([] if model.training else model.modules(), training=True):
+    with modes.in_mode([] if modes.is_training(model) else model.modules(), training=True):
         sizes = batch_sizes(model, len(X), batch_size)
         if min(sizes) == 1 and modes.needs_whole_batches(model):
             cause = "X has one row" if len(X) == 1 else "batch_size is 1"
@@ -92,7 +92,7 @@ def fit(
 
         trainer = Trainer(task, compiler, sizes[0], epochs)
         report = Progress(epochs, len(sizes), progress)
-        model.columns = columns
+        frames.keep_columns(model, columns)
         try:
             return _train(trainer, sizes, shuffler, validate, report)
         finally:

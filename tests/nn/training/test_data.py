@@ -109,3 +109,21 @@ def test_columns_go_by_name_after_saving(tmp_path):
     model.save(tmp_path / "model")
     loaded = mlp().load(tmp_path / "model")
     assert np.array_equal(nn.predict(loaded, FRAME[["b", "a"]]), nn.predict(model, X))
+
+
+@both_ways
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["columns", "training"])
+@pytest.mark.parametrize("own", [0, 3, [], "ab", np.arange(3.0), len])
+def test_a_users_own_attribute_is_left_alone(name, own, compile, tmp_path):
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    model, plain = (nn.Sequential(nn.Layer(2, 3, rng=0), nn.BatchNorm(3)) for _ in range(2))
+    setattr(model, name, own)
+    for each in (model, plain):
+        train(each.eval(), frame, compile=compile)
+        each.train().batch(frame)
+        nn.gradient_flow(each, frame, Y, nn.cross_entropy)
+        each.save(tmp_path / "model.npz")
+        each.load(tmp_path / "model.npz")
+    assert np.array_equal(nn.predict(model, frame), nn.predict(plain, frame))
+    assert getattr(model, name) is own
