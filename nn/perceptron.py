@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import Any
 
@@ -26,6 +27,9 @@ from nn.initialisation import (
 )
 from nn.initialisation import activation_name as activation_name
 from nn.module import Module
+
+# While an instrument sets this, it is told (neuron, z, h) at each activation.
+watcher: ContextVar[Callable[[Neuron, Any, Any], None] | None] = ContextVar("watcher", default=None)
 
 
 class Neuron(Module):
@@ -59,7 +63,13 @@ class Neuron(Module):
 
     def activate(self, z: Any) -> Any:
         """h = activation(z)."""
-        return z if self.activation is None else self.activation(z)
+        if self.activation is None:
+            return z
+        h = self.activation(z)
+        watch = watcher.get()
+        if watch is not None:
+            watch(self, z, h)
+        return h
 
     def _activation_names(self) -> dict[str, str]:
         return {**super()._activation_names(), "activation": activation_name(self.activation)}

@@ -1,13 +1,12 @@
 """Watching neurons while a model runs, to tell which are alive and which are saturated."""
 
-import functools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from typing import Any
 
 import autodiff as ad
-from nn.perceptron import Neuron
+from nn.perceptron import Neuron, watcher
 
 # Beyond this |z|, the slope is under a twentieth of its peak.
 SATURATION: dict[Any, float] = {
@@ -15,41 +14,29 @@ SATURATION: dict[Any, float] = {
     ad.sigmoid: 2 * math.acosh(math.sqrt(20)),
 }
 
-# For each watched neuron, the preactivation z and the output h of each of its uses.
-_uses: ContextVar[dict[Neuron, list[tuple[Any, Any]]]] = ContextVar("uses")
-
 
 def activity_of(neurons: Sequence[Neuron], f: Callable[..., Any], *args: Any) -> tuple[Any, Any]:
     """`f(*args)`, and a list of the shares of each neuron's uses: first alive, then saturated."""
-    uses: dict[Neuron, list[tuple[Any, Any]]] = {
-        neuron: [] for neuron in neurons if neuron.activation is not None
-    }
-    token = _uses.set(uses)
+    uses: dict[Neuron, list[tuple[Any, Any]]] = defaultdict(list)  # The z and h of each use
+
+    def note(neuron: Neuron, z: Any, h: Any) -> None:
+        if isinstance(z, ad.Batch):
+            uses[neuron].extend(zip(z.rows, h.rows, strict=True))
+        else:
+            uses[neuron].append((z, h))
+
+    token = watcher.set(note)
     try:
-        for neuron in uses:
-            vars(neuron)["activate"] = functools.partial(_activate_and_note, neuron)
         result = f(*args)
     finally:
-        for neuron in uses:
-            vars(neuron).pop("activate", None)
-        _uses.reset(token)
+        watcher.reset(token)
 
     alive, saturated = [], []
     for neuron in neurons:
-        pairs = uses.get(neuron, [])
+        pairs = uses[neuron]
         alive.append(ad.mean([_is_alive(neuron, z, h) for z, h in pairs]) if pairs else 1.0)
         saturated.append(ad.mean([_is_saturated(h) for _, h in pairs]) if pairs else 0.0)
     return result, alive + saturated
-
-
-def _activate_and_note(neuron: Neuron, z: Any) -> Any:
-    h = type(neuron).activate(neuron, z)
-    noted = _uses.get({}).get(neuron, [])  # Another thread may run the model meanwhile.
-    if isinstance(z, ad.Batch):
-        noted.extend(zip(z.rows, h.rows, strict=True))
-    else:
-        noted.append((z, h))
-    return h
 
 
 def _is_alive(neuron: Neuron, z: Any, h: Any) -> Any:
