@@ -60,6 +60,11 @@ def check_size(shapes: Iterable[tuple[int, int]]) -> None:
     for nin, nout in shapes:
         nin, nout = checks.count("the number of inputs", nin), checks.count("a layer's width", nout)
         total += (nin + 1) * nout
+    check_parameter_count(total)
+
+
+def check_parameter_count(total: int) -> None:
+    """Refuse to build so many parameters if they would not fit in memory."""
     if total > MAX_PARAMETERS:
         raise ValueError(
             f"this model would have {total:,} parameters, and the limit is {MAX_PARAMETERS:,}, "

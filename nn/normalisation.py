@@ -7,12 +7,14 @@ import autodiff as ad
 from autodiff import Value
 from nn import checks, modes
 from nn.arrays import Floats, as_list, as_vector, data_of, is_nested
+from nn.initialisation import check_parameter_count
 from nn.module import Module
 
 
 class _Normalisation(Module):
     def __init__(self, dim: int, eps: float = 1e-5) -> None:
-        self.gain = [Value(1.0) for _ in range(checks.count("dim", dim))]
+        check_parameter_count(2 * checks.count("dim", dim))
+        self.gain = [Value(1.0) for _ in range(dim)]
         self.bias = [Value(0.0) for _ in range(dim)]
         self.eps = checks.amount("eps", eps)
 

@@ -283,3 +283,9 @@ def test_a_function_maps_over_the_list_of_parameters():
     parameters = nn.Neuron(2, rng=0).parameters()
     expected = np.tanh([p.data for p in parameters])
     assert [y.data for y in ad.tanh(parameters)] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("kind", [nn.LayerNorm, nn.BatchNorm])
+def test_a_huge_normalisation_is_refused(kind):
+    with pytest.raises(ValueError, match="5,000,002 parameters"):
+        kind(2_500_001)
