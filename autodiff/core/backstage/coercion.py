@@ -53,6 +53,8 @@ def settle(operands: Sequence[Any]) -> tuple[Number | None, Sequence[Any]]:
     """The operand that is to apply an operation, if any; and the operands, plain ones as floats."""
     kinds = set(map(type, operands))
     kinds.discard(float)
+    if not kinds:  # As when a rule calls an operation
+        return None, operands
     if len(kinds) == 1:  # The usual case, in which nothing needs converting or comparing.
         for operand in operands:
             if isinstance(operand, Number):

@@ -18,9 +18,12 @@ COMPARISONS: Sequence[Operation] = (
 
 
 def _compare(op: Operation, x: Any, y: Any) -> Any:
-    if not (is_number(x) and is_number(y)):
+    if isinstance(x, Number) and isinstance(y, Number):  # The usual case, as in sorting
+        a, b = x._bare(), y._bare()
+    elif is_number(x) and is_number(y):
+        a, b = bare(x), bare(y)
+    else:
         return NotImplemented
-    a, b = bare(x), bare(y)
     if type(a) is float and type(b) is float:
         return TRUE if op.compute(a, b) else FALSE
     return op.apply((a, b))  # There is no one answer yet, so it is a number: 0 or 1.

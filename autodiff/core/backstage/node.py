@@ -71,7 +71,8 @@ class Node(Scalar):
         node.label, node.index = "", next_index()
         node._x = Fan(operands, parents, partials) if operands else None
         node.tangent = node._y = node._dx = node._dy = None
-        seam.grow(0 if node.index % seam.GROWTH else seam.GROWTH, len(operands))
+        if observer := _observer():
+            observer.grow(0 if node.index % seam.GROWTH else seam.GROWTH, len(operands))
         return node
 
     # The numbers

@@ -44,7 +44,7 @@ def look(deed: str, way_out: str) -> None:
         watching.look(deed, way_out)
 
 
-def grow(nodes: int, operands: int = 0) -> None:
+def grow(nodes: int) -> None:
     """Tell the observer, if there is one, how much the graph has grown."""
     if watching := observer.get():
-        watching.grow(nodes, operands)
+        watching.grow(nodes, 0)
