@@ -11,7 +11,7 @@ from autodiff.compiler import batches
 from autodiff.compiler.backends import choice
 from autodiff.compiler.backends.choice import Backend
 from autodiff.compiler.lowering.backward import multiply
-from autodiff.compiler.lowering.plan import Floats, Step, View
+from autodiff.compiler.lowering.plan import Elementwise, Floats, View
 from autodiff.compiler.lowering.program import Program
 from autodiff.compiler.lowering.update import Update, add_update
 from autodiff.compiler.recording.trace import Trace
@@ -65,7 +65,7 @@ class Descent:
         self._state, self._counters = add_update(plan, update, gradient, memory)
         if self._assigned:
             targets = View.dense(size, len(self._assigned))
-            plan.final_steps.append(Step(catalogue.pos, targets, (new_values,)))
+            plan.final_steps.append(Elementwise(catalogue.pos, targets, (new_values,)))
         self._executable = choice.build_plan(plan, objective.backend, steps * self._chunks)
         self._lock = threading.Lock()
 

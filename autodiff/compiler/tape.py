@@ -26,6 +26,34 @@ Nodes = NDArray[np.intp]
 batch_sum = Operation("batch_sum", pos.compute, None)
 
 
+class FixedPower(Operation):
+    """`pow` with a constant exponent for which the back ends have faster code.
+
+    It is `pow` in all else: the same value, the same rule, and the same errors.
+    """
+
+    def __init__(self, name: str, exponent: float) -> None:
+        slope_in_base = catalogue.pow.rules[0]
+        assert slope_in_base is not None
+        super().__init__(
+            name,
+            lambda x: catalogue.pow.compute(x, exponent),
+            lambda x, out: slope_in_base(x, exponent, out),
+        )
+        self.exponent = exponent
+
+    def apply(self, operands: Sequence[Any]) -> Any:
+        """Apply `pow`, so that a replay records what the user wrote."""
+        return catalogue.pow.apply([*operands, self.exponent])
+
+    def __reduce__(self) -> str:
+        return self.name  # Pickled as the global of that name
+
+
+square = FixedPower("square", 2.0)
+root = FixedPower("root", 0.5)  # Not `sqrt`, which differs from it at -0.0 and at -inf.
+
+
 @dataclass(eq=False)
 class Product:
     """The nodes `out`, computed together as the matrix product of the nodes `left` and `right`."""
@@ -102,6 +130,10 @@ class Tape:
             if self.ops[x] is neg:
                 return self.apply(sub, y, self.operands[x][0])
             return y if x == self.zero else None
+        if op is catalogue.pow:
+            for power in (square, root):
+                if self.constants.get(y) == power.exponent:
+                    return self.apply(power, x)
         if op is neg and self.ops[x] is neg:
             return self.operands[x][0]
         return x if op is pos or (y == self.one and op in (div, catalogue.pow)) else None

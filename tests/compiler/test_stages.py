@@ -8,7 +8,7 @@ import nn
 from autodiff.compiler.backends.native import kernels, machine, reductions
 from autodiff.compiler.lowering import stretches
 from autodiff.compiler.lowering.groups import Groups
-from autodiff.compiler.lowering.plan import GATHER, PRODUCT
+from autodiff.compiler.lowering.plan import Gather, MatrixProduct
 from autodiff.compiler.lowering.program import Program
 from autodiff.compiler.recording.trace import trace
 from tests.nn.zoo import specimen
@@ -48,8 +48,8 @@ def test_a_perceptron_is_one_product_a_layer_each_way_and_gathers_nothing():
         assert line in fast.source
     assert fast.source.count(" @ ") == 6
     plan, _, _ = Program(trace(model, [np.ones(4)])).lay_out(batch=32)
-    kinds = [step.op for step in plan.steps]
-    assert kinds.count(PRODUCT) == 3 and GATHER not in kinds
+    kinds = [type(step) for step in plan.steps]
+    assert kinds.count(MatrixProduct) == 3 and Gather not in kinds
 
 
 def test_a_deep_narrow_graph_is_straight_line_code_that_is_built_once():

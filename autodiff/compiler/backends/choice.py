@@ -9,7 +9,7 @@ from typing import Literal
 from autodiff.compiler.backends import numpy_backend, python_backend
 from autodiff.compiler.backends.executable import Executable
 from autodiff.compiler.lowering import stretches
-from autodiff.compiler.lowering.plan import PRODUCT, Plan
+from autodiff.compiler.lowering.plan import Instruction, MatrixProduct, Plan
 from autodiff.compiler.lowering.program import Program
 
 Backend = Literal["auto", "numpy", "native"]
@@ -18,7 +18,7 @@ OLDEST_LLVMLITE = (0, 44)
 # Rough costs, which only have to be right within a factor of two or so.
 SECONDS_TO_BUILD, SECONDS_TO_BUILD_A_STEP = 0.06, 0.001
 SECONDS_SAVED_A_STEP, SECONDS_SAVED_AN_ELEMENT = 0.7e-6, 0.3e-9
-LARGE_PRODUCT = 2**22  # Multiplications. From here on BLAS, with its threads, is faster.
+PRODUCT_FOR_BLAS = 2**22  # Multiplications. From here on BLAS, with its threads, is faster.
 
 
 def check(backend: str) -> None:
@@ -41,7 +41,7 @@ def build_plan(plan: Plan, backend: Backend, passes: float = math.inf) -> Execut
 def build_straight(program: Program, backend: Backend) -> tuple[Executable, list[slice]]:
     """Build straight-line code. Also return each argument's place among its inputs."""
     ends = itertools.accumulate(map(len, program.arguments), initial=0)
-    places = list(itertools.starmap(slice, itertools.pairwise(ends)))
+    places = [slice(start, stop) for start, stop in itertools.pairwise(ends)]
     if allows_native(backend):
         return build_plan(stretches.plan_for(program), "native"), places
     return python_backend.build(program), places
@@ -50,16 +50,19 @@ def build_straight(program: Program, backend: Backend) -> tuple[Executable, list
 def native_pays(plan: Plan, passes: float) -> bool:
     """Whether native code can run here, and would be done with so many passes sooner."""
     steps = plan.steps + plan.final_steps
-    products = [step for step in steps if step.op == PRODUCT and len(step.out.shape) == 2]
-    if any(
-        math.prod(step.out.shape) * step.operands[0].shape[1] >= LARGE_PRODUCT for step in products
-    ):
+    if any(map(_is_for_blas, steps)):
         return False
     elements = sum(math.prod(step.out.shape) for step in steps)
     saved = SECONDS_SAVED_A_STEP * (len(steps) + 1) + SECONDS_SAVED_AN_ELEMENT * elements
-    return (
-        saved * passes > SECONDS_TO_BUILD + SECONDS_TO_BUILD_A_STEP * len(steps) and _has_native()
-    )
+    spent = SECONDS_TO_BUILD + SECONDS_TO_BUILD_A_STEP * len(steps)
+    return saved * passes > spent and _has_native()
+
+
+def _is_for_blas(step: Instruction) -> bool:
+    if not isinstance(step, MatrixProduct) or len(step.out.shape) != 2:
+        return False
+    left, _ = step.operands
+    return math.prod(step.out.shape) * left.shape[1] >= PRODUCT_FOR_BLAS
 
 
 def allows_native(backend: Backend) -> bool:

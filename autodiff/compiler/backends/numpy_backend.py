@@ -1,5 +1,6 @@
 """A plan as Python source that calls NumPy: one line, or a few, for each step."""
 
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -8,39 +9,54 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.backends.executable import Buffers, Executable
-from autodiff.compiler.lowering.plan import GATHER, PRODUCT, SQUARE, Plan, Step, Stretch, View
+from autodiff.compiler.lowering.plan import (
+    Elementwise,
+    Gather,
+    Instruction,
+    MatrixProduct,
+    Plan,
+    Reduction,
+    View,
+    with_plain_views,
+)
+from autodiff.compiler.tape import root, square
 from autodiff.core import catalogue
-from autodiff.core.operation import Operation, Variadic
+from autodiff.core.operation import Operation
 from autodiff.errors import UNDEFINED
 
-# The last argument of each call is where its result goes. Other operations go by their own name.
-SPELLINGS = {
-    "sub": "subtract({0}, {1}, {out})",
-    "mul": "multiply({0}, {1}, {out})",
-    "div": "divide({0}, {1}, {out})",
-    "neg": "negative({0}, {out})",
-    "pos": "{out}[...] = {0}",
-    "square": "multiply({0}, {0}, {out})",
-    "relu": "maximum({0}, {zeros}, out={out})",
-    "maximum": "maximum({0}, {1}, out={out})",
-    "minimum": "minimum({0}, {1}, out={out})",
-    "softplus": "logaddexp({0}, {zeros}, {out})",
-    "sigmoid": "divide(exp(minimum({0}, {zeros})), 1 + exp(-abs({0})), {out})",
-    "where": "{out}[...] = where({0}, {1}, {2})",
+# What NumPy is known to get right. Any other operation calls its `compute`, a number at a time.
+# The last argument of each call is where its result goes.
+SPELLINGS: dict[Operation, str] = {
+    catalogue.add: "add({0}, {1}, {out})",
+    catalogue.sub: "subtract({0}, {1}, {out})",
+    catalogue.mul: "multiply({0}, {1}, {out})",
+    catalogue.div: "divide({0}, {1}, {out})",
+    catalogue.neg: "negative({0}, {out})",
+    catalogue.pos: "{out}[...] = {0}",
+    catalogue.stop_gradient: "{out}[...] = {0}",
+    square: "multiply({0}, {0}, {out})",
+    root: "abs(sqrt({0}, {out}), {out})",  # The square root of -0.0 is -0.0, but its power is 0.0.
+    catalogue.pow: "pow({0}, {1}, {out})",
+    catalogue.hypot: "hypot({0}, {1}, {out})",
+    catalogue.atan2: "atan2({0}, {1}, {out})",
+    catalogue.relu: "maximum({0}, {zeros}, out={out})",
+    catalogue.maximum: "maximum({0}, {1}, out={out})",
+    catalogue.minimum: "minimum({0}, {1}, out={out})",
+    catalogue.softplus: "logaddexp({0}, {zeros}, {out})",
+    catalogue.sigmoid: "divide(exp(minimum({0}, {zeros})), 1 + exp(-abs({0})), {out})",
+    catalogue.where: "{out}[...] = where({0}, {1}, {2})",
     # NumPy compares into booleans, and then converts them, faster than it does both at once.
-    **{
-        name: f"{{out}}[...] = {name}({{0}}, {{1}}, {{flags}})"
-        for name in ("less", "less_equal", "equal", "not_equal")
-    },
-    "sum": "add.reduce({0}, 0, None, {out})",
-    "sum of rows": "{ones}.dot({0}, {out})",
-    "max": "maximum.reduce({0}, 0, None, {out})",
-    "dot": "einsum('k...,k...->...', {0}, {1}, out={out})",
-    "pick": "pick({0}, {1}, {positions}, {out})",
-    PRODUCT: "{0}.dot({1}, {out})",
-    "products": "einsum('ikb,kjb->ijb', {0}, {1}, out={out})",
-    GATHER: "{0}.take({table}, 0, {out}, 'clip')",
+    catalogue.less: "{out}[...] = less({0}, {1}, {flags})",
+    catalogue.less_equal: "{out}[...] = less_equal({0}, {1}, {flags})",
+    catalogue.equal: "{out}[...] = equal({0}, {1}, {flags})",
+    catalogue.not_equal: "{out}[...] = not_equal({0}, {1}, {flags})",
+    catalogue.sum: "add.reduce({0}, 0, None, {out})",
+    catalogue.max: "maximum.reduce({0}, 0, None, {out})",
+    catalogue.dot: "einsum('k...,k...->...', {0}, {1}, out={out})",
+    catalogue.pick: "pick({0}, {1}, {positions}, {out})",
 }
+SAME_NAME = "abs sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh"
+SPELLINGS |= {catalogue.OPERATIONS[name]: name + "({0}, {out})" for name in SAME_NAME.split()}
 
 
 def build(plan: Plan) -> Executable:
@@ -50,8 +66,9 @@ def build(plan: Plan) -> Executable:
     source = writer.source()
 
     def view(offset: int, shape: tuple[int, ...], strides: Sequence[int] | None = None) -> Any:
-        in_bytes = strides and [8 * stride for stride in strides]
-        return np.ndarray(shape, float, buffers.memory, 8 * offset, in_bytes)
+        size = buffers.memory.itemsize  # NumPy counts in bytes.
+        in_bytes = None if strides is None else [size * stride for stride in strides]
+        return np.ndarray(shape, float, buffers.memory, size * offset, in_bytes)
 
     scope = {"view": view, "pick": _pick, **writer.objects}
     exec(source, scope)
@@ -100,13 +117,12 @@ class _Writer:
         if self.plan.final_steps:
             functions += self._function("finish", self.plan.final_steps, {0: "Update"})
         buffers = [f"{name} = {expression}" for expression, name in self._definitions.items()]
-        code = "\n".join(line.partition("#")[0] for line in buffers + functions)
-        called = set(re.findall(r"(?<![.\w])(\w+)(?:\.reduce)?\(", code)) & set(np.__all__)
+        called = _numpy_names(buffers + functions)
         imports = [f"from numpy import {', '.join(sorted(called))}", ""] if called else []
         note = "# Buffers, made once. view(offset, shape, strides) is a window on one flat array."
         return "\n".join([*imports, note, *buffers, *functions]) + "\n"
 
-    def _function(self, name: str, steps: list[Step], headings: dict[int, str]) -> list[str]:
+    def _function(self, name: str, steps: list[Instruction], headings: dict[int, str]) -> list[str]:
         lines = ["", f"def {name}():"]
         for position, step in enumerate(steps):
             if position in headings:
@@ -114,57 +130,54 @@ class _Writer:
             lines.append(f"    {self._line(step)}")
         return lines if steps else [*lines, "    pass"]
 
-    def _line(self, step: Step) -> str:
-        kind, out, operands = self._simplified(step)
+    def _line(self, step: Instruction) -> str:
+        step = with_plain_views(step)
+        out, operands = _quickest_views(step)
         names = [self._name(view) for view in operands]
         result = self._name(out)
-        template = SPELLINGS.get(kind) or f"{kind}({', '.join(names)}, {{out}})"
-        if kind == "custom":
-            assert isinstance(step.op, Operation)
-            function = np.vectorize(step.op.compute, otypes=[float])
-            template = f"{{out}}[...] = {self._object('function', function)}({', '.join(names)})"
-        count = operands[-1].shape[:1]
+        template = self._template(step, out, operands)
+        terms = operands[-1].shape
         helpers = {
             "zeros": f"full({out.shape}, 0.0)",
             "flags": f"full({out.shape}, False)",
-            "ones": f"full({count}, 1.0)",
-            "positions": f"indices({operands[-1].shape})[0] * 1.0",
+            "ones": f"full({terms[:1]}, 1.0)",
+            "positions": f"indices({terms})[0] * 1.0",
         }
-        extras = {
-            name: self._define(name, code)
-            for name, code in helpers.items()
-            if f"{{{name}}}" in template
-        }
-        if kind == GATHER:
-            extras["table"] = self._object("rows", step.table)
+        extras = {}
+        for helper, expression in helpers.items():
+            if "{" + helper + "}" in template:
+                extras[helper] = self._define(helper, expression)
         code = template.format(*names, out=result, **extras)
         numbers = map(self.plan.constant_at, operands)
-        terms = [name if x is None else f"{x:g}" for name, x in zip(names, numbers, strict=True)]
-        return f"{code:<44} # {result} = {_meaning(step, kind, terms)}"
+        shown = [name if x is None else f"{x:g}" for name, x in zip(names, numbers, strict=True)]
+        return f"{code:<44} # {result} = {_meaning(step, shown)}"
 
-    def _simplified(self, step: Step) -> tuple[str, View, list[View]]:
-        """Which spelling to use, and the views in the shapes for which NumPy is quickest."""
-        op, out, operands = step.op, step.out, list(step.operands)
-        assert not isinstance(op, Stretch)
-        if isinstance(op, str):
-            if op == PRODUCT and out.shape[1:] == (1,) and operands[1].shape[0] > 1:
-                return op, out.axes(0), [operands[0], operands[1].axes(0)]
-            return "products" if len(out.shape) == 3 else op, out, operands
-        axes = [axis for axis, size in enumerate(out.shape) if size > 1]
-        out = out.axes(*axes)
-        operands = [
-            view.axes(*axes)
-            if len(view.shape) == len(step.out.shape)
-            else view.axes(0, *(axis + 1 for axis in axes))
-            for view in operands
-        ]
-        if type(op) is Variadic:
-            is_matrix = len(axes) <= 1 and min(operands[-1].strides) > 0
-            return "sum of rows" if op is catalogue.sum and is_matrix else op.name, out, operands
-        if op is catalogue.erf or (op is not SQUARE and not catalogue.has(op)):
-            return "custom", out, operands
-        operands = [view if any(view.strides) else view.axes() for view in operands]
-        return op.name, out, operands
+    def _template(self, step: Instruction, out: View, operands: list[View]) -> str:
+        """The code for a step, with {0}, {1}, … for its operands and {out} for its result."""
+        match step:
+            case MatrixProduct() if len(out.shape) == 3:
+                return "einsum('ikb,kjb->ijb', {0}, {1}, out={out})"
+            case MatrixProduct():
+                return "{0}.dot({1}, {out})"
+            case Gather():
+                table = self._object("rows", np.asarray(step.table, np.intp))
+                if _is_dense(operands[0]):
+                    return "{0}.take(" + table + ", 0, {out}, 'clip')"
+                return "{out}[...] = {0}[" + table + "]"  # `take` would first copy all the rows.
+            case Reduction(op=catalogue.sum) if (
+                len(out.shape) <= 1 and min(operands[0].strides) > 0
+            ):
+                return "{ones}.dot({0}, {out})"  # BLAS adds up a matrix's rows faster.
+            case Elementwise() | Reduction() if step.op in SPELLINGS:
+                return SPELLINGS[step.op]
+            case Elementwise():
+                function = self._object("function", np.vectorize(step.op.compute, otypes=[float]))
+                slots = ", ".join("{}" for _ in operands)
+                return "{out}[...] = " + f"{function}({slots})"
+            case Reduction():
+                function = self._object("function", functools.partial(_reduce, step.op))
+                return "{out}[...] = " + function + "({0})"
+        raise TypeError("straight-line code needs the native back end")
 
     def _name(self, view: View) -> str:
         if not view.shape and (number := self.plan.constant_at(view)) is not None:
@@ -197,24 +210,65 @@ class _Writer:
         return stem if self._counts[stem] == 1 else f"{stem}_v{self._counts[stem]}"
 
 
+def _quickest_views(step: Instruction) -> tuple[View, list[View]]:
+    """The result and the operands, in the shapes for which NumPy is quickest."""
+    out, operands = step.out, list(step.operands)
+    long_axes = [axis for axis, size in enumerate(out.shape) if size > 1]
+    match step:
+        case MatrixProduct(operands=(left, right)) if out.shape[1:] == (1,) and right.shape[0] > 1:
+            return out.axes(0), [left, right.axes(0)]  # A matrix times a vector
+        case Elementwise():
+            operands = [view.axes(*long_axes) for view in operands]
+            # One number, repeated all over, is passed as a single number.
+            operands = [view if any(view.strides) else view.axes() for view in operands]
+            return out.axes(*long_axes), operands
+        case Reduction():
+            with_terms = [0] + [axis + 1 for axis in long_axes]
+            for position, view in enumerate(operands):
+                has_terms = len(view.shape) > len(out.shape)
+                operands[position] = view.axes(*with_terms) if has_terms else view.axes(*long_axes)
+            return out.axes(*long_axes), operands
+    return out, operands
+
+
+def _numpy_names(lines: list[str]) -> set[str]:
+    """The functions of NumPy that these lines call."""
+    code = "\n".join(line.partition("#")[0] for line in lines)
+    # A whole name that follows no dot, and is called: `exp(` or `add.reduce(`, but not `W.dot(`.
+    called = re.findall(r"(?<![.\w])(\w+)(?:\.reduce)?\(", code)
+    return set(called) & set(np.__all__)
+
+
+def _is_dense(view: View) -> bool:
+    return view.plain() == View.dense(view.offset, *view.shape).plain()
+
+
 def _expression(view: View) -> str:
-    dense = View.dense(view.offset, *view.shape)
-    axes = zip(view.shape, view.strides, dense.strides, strict=True)
-    is_dense = all(size == 1 or stride == usual for size, stride, usual in axes)
-    return f"view({view.offset}, {view.shape}{'' if is_dense else f', {view.strides}'})"
+    if _is_dense(view):
+        return f"view({view.offset}, {view.shape})"
+    return f"view({view.offset}, {view.shape}, {view.strides})"
 
 
-def _meaning(step: Step, kind: str, names: list[str]) -> str:
+def _meaning(step: Instruction, names: list[str]) -> str:
     """The step in ordinary notation, for the comment beside it."""
-    if step.op == PRODUCT:
+    listed = ", ".join(names)
+    if isinstance(step, MatrixProduct):
         return " @ ".join(name.replace("_T", ".T") for name in names)
-    if not isinstance(step.op, Operation) or kind == "custom":
-        return f"{kind}({', '.join(names)})"
-    if step.op is catalogue.pos:
+    if not isinstance(step, Elementwise | Reduction):
+        return f"gather({listed})"
+    op = step.op
+    if op not in SPELLINGS and not catalogue.has(op):
+        return f"custom({listed})"  # Its name is a user's text.
+    if op is catalogue.pos:
         return names[0]
-    if step.op.symbol:
-        return f" {step.op.symbol} ".join(names) if names[1:] else step.op.symbol + names[0]
-    return f"{step.op.name}({', '.join(names)})"
+    if not op.symbol:
+        return f"{op.name}({listed})"
+    return op.symbol + names[0] if len(names) == 1 else f" {op.symbol} ".join(names)
+
+
+def _reduce(op: Operation, terms: Any) -> Any:
+    """An operation on the terms along the first axis, by its `compute`."""
+    return np.apply_along_axis(lambda xs: float(op.compute(*xs.tolist())), 0, terms)
 
 
 def _pick(index: Any, options: Any, positions: Any, out: Any) -> None:

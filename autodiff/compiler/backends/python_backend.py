@@ -2,38 +2,51 @@
 
 import itertools
 import math
+import re
 from typing import Any
 
 import numpy as np
 
 from autodiff.compiler.backends.executable import Buffers, Executable
 from autodiff.compiler.lowering.program import Program
+from autodiff.compiler.tape import root, square
 from autodiff.core import catalogue
+from autodiff.core.operation import Operation
 from autodiff.errors import UNDEFINED
 
 MOST_TERMS_INLINE = 8
+OUR_NAMES = r"step|inputs|leaves|inf|nan|v\d+|function\d+"
+
+# Any other operation is a call of its `compute`. So is `pow`, as ** could give a complex number.
+SPELLINGS: dict[Operation, str] = {
+    catalogue.add: "{} + {}",
+    catalogue.sub: "{} - {}",
+    catalogue.mul: "{} * {}",
+    catalogue.div: "{} / {}",
+    catalogue.neg: "-{}",
+    square: "{} ** 2",  # Unlike x * x, it raises an error on overflow.
+    root: "pow({}, 0.5)",
+}
 
 
 def build(program: Program) -> Executable:
     """Write one assignment per node: nested expressions would overflow Python's parser."""
     tape, inputs = program.tape, list(itertools.chain(*program.arguments))
-    scope: dict[str, Any] = {"inf": math.inf, "nan": math.nan}
+    scope: dict[str, Any] = {"inf": math.inf, "nan": math.nan, "pow": math.pow}
     functions: dict[Any, str] = {}
 
     def name(node: int) -> str:
         return repr(tape.constants[node]) if node in tape.constants else f"v{node}"
 
     def expression(op: Any, xs: list[str]) -> str:
-        if op is catalogue.pow and xs[1] == "2.0":
-            return f"({xs[0]}) ** 2" if xs[0].startswith("-") else f"{xs[0]} ** 2"
-        if (
-            op.symbol and all(op.rules) and op is not catalogue.pow
-        ):  # ** could give a complex number.
-            return f" {op.symbol} ".join(xs) if xs[1:] else op.symbol + xs[0]
+        if op in SPELLINGS:
+            return SPELLINGS[op].format(*xs)
         if op is catalogue.dot and (half := len(xs) // 2) <= MOST_TERMS_INLINE:
             return " + ".join(f"{x} * {y}" for x, y in zip(xs[:half], xs[half:], strict=True))
-        if op not in functions:  # A user's name for an operation never reaches the source.
-            functions[op] = op.name if catalogue.has(op) else f"function{len(functions)}"
+        if op not in functions:
+            # A user's name for an operation never reaches the source, and a row's hides no other.
+            is_free = catalogue.has(op) and not re.fullmatch(OUR_NAMES, op.name)
+            functions[op] = op.name if is_free else f"function{len(functions)}"
             scope[functions[op]] = op.compute
         return f"{functions[op]}({', '.join(xs)})"
 
@@ -47,9 +60,8 @@ def build(program: Program) -> Executable:
     ]
     for node in tape.live(program.outputs):
         if tape.ops[node] is not None:
-            lines.append(
-                f"v{node} = {expression(tape.ops[node], list(map(name, tape.operands[node])))}"
-            )
+            operands = [name(x) for x in tape.operands[node]]
+            lines.append(f"v{node} = {expression(tape.ops[node], operands)}")
     source = "\n    ".join([*lines, f"return {listed(program.outputs)}"]) + "\n"
     exec(source, scope)
     step = scope["step"]

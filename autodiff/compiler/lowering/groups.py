@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.lowering.plan import POWERS
 from autodiff.compiler.tape import Product, Tape
 from autodiff.core import catalogue
 from autodiff.core.operation import Variadic
 
 FEW_PRODUCTS = 64  # With more than these in one group, only the large ones are worth a step each.
-LARGE_PRODUCT = 256  # Multiplications
+PRODUCT_WORTH_A_STEP = 256  # Multiplications
 
 
 class Groups:
@@ -49,12 +48,8 @@ class Groups:
                 key: Any = op
             elif type(op) is Variadic:
                 key = op, len(operands), frozenset(reads)
-            else:  # Squares get a group apart from other powers, as they have a faster spelling.
-                key = (
-                    op,
-                    *reads,
-                    op is catalogue.pow and POWERS.get(tape.constants.get(operands[1])),
-                )
+            else:
+                key = op, *reads
             if key not in groups:
                 self._count += 1
                 groups[key] = self._count, []
@@ -99,7 +94,7 @@ def products_among(tape: Tape, dots: list[int]) -> list[Product]:
         size = len(rows) * len(met)
         is_neuron = not is_batched(rows[0]) and len(rows_meeting) == 1
         if is_neuron or (
-            size > 1 and (len(rows_meeting) <= FEW_PRODUCTS or size * half >= LARGE_PRODUCT)
+            size > 1 and (len(rows_meeting) <= FEW_PRODUCTS or size * half >= PRODUCT_WORTH_A_STEP)
         ):
             out = [list(meetings[row].values()) for row in rows]
             products.append(Product(np.array(rows), np.array(met).T, np.array(out)))

@@ -10,7 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.lowering.plan import GATHER, PRODUCT, Plan, Step, View
+from autodiff.compiler.lowering.plan import (
+    CACHE_LINE,
+    Elementwise,
+    Gather,
+    MatrixProduct,
+    Plan,
+    Reduction,
+    View,
+)
 from autodiff.compiler.tape import Nodes, Product, Tape, batch_sum
 from autodiff.core import catalogue
 from autodiff.core.operation import Variadic
@@ -55,7 +63,7 @@ class Layout:
             source = self.view(members[first : first + count], width)
             self.plan.name(block.offset + first * width, count * width, "result")
             target = View.dense(block.offset + first * width, count, width)
-            self.plan.steps.append(Step(catalogue.pos, target, (source,)))
+            self.plan.steps.append(Elementwise(catalogue.pos, target, (source,)))
 
     def add_block(self, nodes: Nodes, name: str, batched: bool) -> View:
         """New memory for these nodes, in this order: a reserved stretch, if one fits them."""
@@ -102,7 +110,8 @@ class Layout:
             ]
         else:
             views = [self.view(column, width) for column in operands]
-        self.plan.steps.append(self.plan.step_for(op, self.add_block(nodes, name, batched), *views))
+        kind = Reduction if type(op) is Variadic else Elementwise
+        self.plan.steps.append(kind(op, self.add_block(nodes, name, batched), tuple(views)))
 
     def _add_product(self, product: Product, name: str, batched: bool) -> None:
         left_varies = bool(self.is_batched[product.left].any()) and self.batch > 1
@@ -120,7 +129,7 @@ class Layout:
             right = self._matrix(product.right, self.batch if batched else 1)
         offset = self.add_block(product.out.ravel(), name, batched).offset
         out = View.dense(offset, m, *right.shape[1:])
-        self.plan.steps.append(Step(PRODUCT, out, (left, right)))
+        self.plan.steps.append(MatrixProduct(out, (left, right)))
 
     def _matrix(self, nodes: Nodes, width: int) -> View:
         matrix = self.view(nodes, width).merged(1) or self._gathered(nodes, width).merged(1)
@@ -182,7 +191,7 @@ class Layout:
             self._alignment(width),
         )
         out = View.dense(offset, flat.size, width)
-        self.plan.steps.append(Step(GATHER, out, (rows,), (places - low) // width))
+        self.plan.steps.append(Gather(out, (rows,), (places - low) // width))
         return View.dense(offset, *nodes.shape, width)
 
     def _rows_for(self, nodes: Nodes, width: int) -> int:
@@ -194,7 +203,9 @@ class Layout:
             self.plan.allocate(len(nodes) * width, "spread", width), len(nodes), width
         )
         self.plan.steps.append(
-            Step(catalogue.pos, rows, (View(shared.offset, rows.shape, (shared.strides[0], 0)),))
+            Elementwise(
+                catalogue.pos, rows, (View(shared.offset, rows.shape, (shared.strides[0], 0)),)
+            )
         )
         return rows.offset
 
@@ -203,7 +214,7 @@ class Layout:
 
     @staticmethod
     def _alignment(width: int) -> int:
-        return width if width > 1 else 8  # Rows must start at multiples of their width.
+        return width if width > 1 else CACHE_LINE  # Rows must start at multiples of their width.
 
 
 def _even_spacing(places: Nodes) -> list[int] | None:

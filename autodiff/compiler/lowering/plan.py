@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import bisect
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autodiff.core import catalogue
 from autodiff.core.operation import Operation
 
 Floats = NDArray[np.float64]
 
-PRODUCT, GATHER = "product", "gather"
+Table = Sequence[int] | NDArray[np.intp]
 
-# Powers for which the back ends have a faster spelling, by their constant exponent
-SQUARE = Operation("square", lambda x: math.pow(x, 2), None)
-POWERS: dict[float | None, Operation] = {2.0: SQUARE, 0.5: catalogue.sqrt}
+CACHE_LINE = 8  # Floats
 
 
 class View(NamedTuple):
@@ -74,22 +72,67 @@ class Stretch(NamedTuple):
     results: tuple[int, ...]
 
 
-class Step(NamedTuple):
-    """One array operation. The last axis is the batch. What the operands are depends on `op`:
+@dataclass(frozen=True, eq=False)
+class Elementwise:
+    """out = op(*operands), place by place. The operands have the shape of `out`, of any rank."""
 
-    - an operation of fixed arity: views of the shape of `out`;
-    - `sum`, `max`, `dot` and `pick`: the same, with one more axis in front for their many operands
-      (`pick`'s index has none);
-    - PRODUCT: two matrices, or two stacks of them with the batch last;
-    - GATHER: the rows to choose from; `table` has the number of each row to take;
-    - a Stretch: the start of memory. It runs once per row of `out`, and `table` has the places of
-      its inputs for each run in turn.
-    """
-
-    op: Operation | Stretch | str
+    op: Operation
     out: View
     operands: tuple[View, ...]
-    table: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """An operation on many terms, such as `sum`, `max`, `dot` or `pick`.
+
+    An operand has the shape of `out`, with one more axis in front for the terms. `dot` has two
+    such operands. `pick`'s first is the index, which has no such axis.
+    """
+
+    op: Operation
+    out: View
+    operands: tuple[View, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixProduct:
+    """out = left @ right, for two matrices, or for two stacks of them with the batch last."""
+
+    out: View
+    operands: tuple[View, View]
+
+
+@dataclass(frozen=True, eq=False)
+class Gather:
+    """out[i] = rows[table[i]]. The one operand is the rows, each dense. They may overlap."""
+
+    out: View
+    operands: tuple[View]
+    table: Table
+
+
+@dataclass(frozen=True, eq=False)
+class StraightLine:
+    """Code that runs once per row of `out`. Only the native back end has it.
+
+    The one operand is the start of memory. `table` has the places of each run's inputs in turn.
+    """
+
+    code: Stretch
+    out: View
+    operands: tuple[View]
+    table: Table
+
+
+# One step of a plan. Its `out` is dense, and the operands may have any strides.
+Instruction = Elementwise | Reduction | MatrixProduct | Gather | StraightLine
+
+
+def with_plain_views(step: Instruction) -> Instruction:
+    """The same step, in which two views of the same places are ==."""
+    if isinstance(step, Elementwise | Reduction):
+        return type(step)(step.op, step.out.plain(), tuple(map(View.plain, step.operands)))
+    return step
 
 
 @dataclass
@@ -111,16 +154,16 @@ class Plan:
     inputs: slice = field(default_factory=lambda: slice(0, 0))
     outputs: slice = field(default_factory=lambda: slice(0, 0))
     kept: list[slice] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
-    final_steps: list[Step] = field(default_factory=list)
+    steps: list[Instruction] = field(default_factory=list)
+    final_steps: list[Instruction] = field(default_factory=list)
     period: int = 1
     headings: dict[int, str] = field(default_factory=dict)
     _names: dict[int, tuple[str, int]] = field(default_factory=dict)
     _starts: list[int] = field(default_factory=list)
 
-    def allocate(self, count: int, name: str, align: int = 8) -> int:
-        """The offset of so many new floats. Eight of them make a cache line."""
-        offset = -(-self.size // align) * align
+    def allocate(self, count: int, name: str, align: int = CACHE_LINE) -> int:
+        """The offset of so many new floats. It is a multiple of `align`."""
+        offset = math.ceil(self.size / align) * align
         self.size = offset + count
         self.name(offset, count, name)
         return offset
@@ -136,7 +179,7 @@ class Plan:
         bisect.insort(self._starts, start)
         self._names[start] = name, size
 
-    def store(self, numbers: Any, align: int = 8) -> int:
+    def store(self, numbers: Any, align: int = CACHE_LINE) -> int:
         """The offset of new memory that holds these constants."""
         flat = np.ravel(numbers)
         offset = self.allocate(flat.size, "constants", align)
@@ -146,21 +189,16 @@ class Plan:
     def constant_at(self, view: View) -> float | None:
         """The number in every place of a view, if that is one constant."""
         numbers = self.contents.get(view.offset)
-        return (
-            None if numbers is None or len(numbers) == 0 or any(view.strides) else float(numbers[0])
-        )
-
-    def step_for(self, op: Operation, out: View, *operands: View) -> Step:
-        """The step that applies an operation, or a faster one that does the same."""
-        out, operands = out.plain(), tuple(map(View.plain, operands))
-        if op is catalogue.pow and (faster := POWERS.get(self.constant_at(operands[1]))):
-            return Step(faster, out, operands[:1])
-        return Step(op, out, operands)
+        if numbers is None or len(numbers) == 0 or any(view.strides):
+            return None
+        return float(numbers[0])
 
     def new_memory(self) -> Floats:
         """Memory for running the plan, aligned to a cache line, with the constants in it."""
-        spare = np.zeros(self.size + 8)
-        memory = spare[-spare.ctypes.data % 64 // 8 :][: self.size]
+        spare = np.zeros(self.size + CACHE_LINE)
+        address = spare.ctypes.data // spare.itemsize
+        start = -address % CACHE_LINE  # How far it is to the next line
+        memory = spare[start : start + self.size]
         for offset, numbers in self.contents.items():
             memory[offset : offset + len(numbers)] = numbers
         return memory

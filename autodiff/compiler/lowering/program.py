@@ -1,7 +1,6 @@
 """A trace and what is wanted of it, taken through the stages that both back ends share."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,9 +8,9 @@ import numpy as np
 from autodiff.compiler.lowering.backward import differentiate
 from autodiff.compiler.lowering.groups import Groups, products_among
 from autodiff.compiler.lowering.layout import Layout
+from autodiff.compiler.lowering.names import name_groups, name_of_argument
 from autodiff.compiler.lowering.plan import Plan, View
 from autodiff.compiler.recording.trace import Trace
-from autodiff.compiler.tape import Product
 from autodiff.core import catalogue
 
 WORK_A_STEP = 24  # An array step costs about as much as this many operands in straight-line code.
@@ -74,7 +73,7 @@ class Program:
         plan = layout.plan
         layout.add_block(np.array(self.leaves, int), "leaves", batched=False)
         blocks = [
-            layout.add_block(np.array(nodes, int), f"x{i or ''}", batched=True)
+            layout.add_block(np.array(nodes, int), name_of_argument(i), batched=True)
             for i, nodes in enumerate(self.arguments)
         ]
         start = blocks[0].offset if blocks else plan.size
@@ -88,39 +87,16 @@ class Program:
         reserved = [layout.reserve(nodes, name, batched=False) for name, nodes in totals]
         plan.kept.append(slice(0, plan.size))
 
-        for i, (nodes, name) in enumerate(zip(self._groups.members, self._names(), strict=True)):
+        groups = self._groups.members
+        names = name_groups(self.tape, groups, self.arguments, self._adjoints, self._forward_groups)
+        for i, (nodes, name) in enumerate(zip(groups, names, strict=True)):
             if i in (0, self._forward_groups):
                 plan.headings[len(plan.steps)] = "Backward" if i else "Forward"
-            layout.add_group(nodes, name)
-            if name.startswith("z") and not self.tape.batched[self.tape.ops[nodes[0]].left[0, 0]]:
+            layout.add_group(nodes, name.result)
+            if name.weights is not None:
                 weights = plan.steps[-1].operands[0]
-                plan.name(weights.offset, math.prod(weights.shape), f"W{name[1:]}")
+                plan.name(weights.offset, math.prod(weights.shape), name.weights)
         layout.collect(self.outputs, results)
         for (_, nodes), block in zip(totals, reserved, strict=True):
             layout.collect(nodes, block)
         return plan, rows, reserved
-
-    def _names(self) -> list[str]:
-        """A name for each group, as a textbook would: z1 = W1·x, h1 = φ(z1), and d_z1 for δ."""
-        tape, counts = self.tape, Counter[str]()
-        name_of = {nodes[0]: f"x{i or ''}" for i, nodes in enumerate(self.arguments) if nodes}
-        adjoint_names = {self._adjoints.get(node): f"d_{name}" for node, name in name_of.items()}
-        for i, (node, *_) in enumerate(self._groups.members):
-            op, is_forward = tape.ops[node], i < self._forward_groups
-            reads = [
-                name_of.get(x, "?") for x in set(tape.operands[node][:3]) - {tape.zero, tape.one}
-            ]
-            if node in adjoint_names:
-                name = adjoint_names[node]
-            elif len(reads) == 1 and reads[0][0] == "z" and len(op.rules) in (1, 2):
-                name = ("h" if is_forward else "slope") + reads[0][1:]
-            else:
-                stem = "z" if is_forward and type(op) is Product else "t"
-                counts[stem] += 1
-                name = f"{stem}{counts[stem]}"
-            name_of[node] = name
-            if is_forward:
-                adjoint_names.setdefault(self._adjoints.get(node), f"d_{name}")
-                if type(op) is Product:
-                    adjoint_names.setdefault(self._adjoints.get(op.left[0, 0]), f"d_W{name[1:]}")
-        return [name_of[nodes[0]] for nodes in self._groups.members]

@@ -5,11 +5,12 @@ equal, and the back end builds the code for them only once.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from autodiff.compiler.lowering.plan import GATHER, POWERS, Plan, Step, Stretch, View
+from autodiff.compiler.lowering.plan import Elementwise, Gather, Plan, StraightLine, Stretch, View
 from autodiff.compiler.lowering.program import Program
 from autodiff.compiler.tape import Tape
 from autodiff.core import catalogue
@@ -17,7 +18,8 @@ from autodiff.core.operation import Operation
 
 SHORTEST, LONGEST = 48, 400  # Nodes in a stretch
 CONTEXT = 24  # A place to cut is recognised by this many operations before it.
-SHORTEST_RUN = 32
+HASH_BASE, HASH_RANGE = 48271, 65521  # Two primes
+SHORTEST_RUN = 32  # Calls of a slow function that are worth running on vectors
 SLOW = [catalogue.OPERATIONS[name] for name in ("exp", "log", "sin", "cos", "tanh", "sigmoid")]
 
 
@@ -27,43 +29,54 @@ def plan_for(program: Program) -> Plan:
     live = tape.live(program.outputs)
     inputs = list(itertools.chain(*program.arguments))
     constants = [node for node in live if node in tape.constants]
-    place = dict(zip(program.leaves, itertools.count(plan.allocate(len(program.leaves), "leaves"))))
-    plan.inputs = slice(plan.allocate(len(inputs), "inputs"), plan.size)
-    place.update(zip(inputs, itertools.count(plan.inputs.start)))
-    numbers = [tape.constants[node] for node in constants]
-    place.update(zip(constants, itertools.count(plan.store(numbers))))
+    place: dict[int, int] = {}
+
+    def put(nodes: Sequence[int], offset: int) -> None:
+        place.update(zip(nodes, itertools.count(offset)))
+
+    put(program.leaves, plan.allocate(len(program.leaves), "leaves"))
+    start = plan.allocate(len(inputs), "inputs")
+    put(inputs, start)
+    plan.inputs = slice(start, start + len(inputs))
+    put(constants, plan.store([tape.constants[node] for node in constants]))
 
     def gathered(nodes: list[int]) -> View:
         memory = View.dense(0, plan.size, 1)
         out = View.dense(plan.allocate(len(nodes), "gathered"), len(nodes), 1)
-        plan.steps.append(Step(GATHER, out, (memory,), [place[node] for node in nodes]))
+        plan.steps.append(Gather(out, (memory,), [place[node] for node in nodes]))
         return out
 
     pieces = list(_pieces(tape, [node for node in live if tape.ops[node] is not None]))
-    last_reader = {
-        x: i for i, (_, nodes) in enumerate(pieces) for node in nodes for x in tape.operands[node]
-    }
+    last_reader: dict[int, int] = {}  # The last piece that reads each node
+    for i, (_, nodes) in enumerate(pieces):
+        for node in nodes:
+            for operand in tape.operands[node]:
+                last_reader[operand] = i
     last_reader.update(dict.fromkeys(program.outputs, len(pieces)))
+
+    table: list[int] = []  # That of the latest stretch, which grows with each repeat
     for i, (function, nodes) in enumerate(pieces):
         if function is not None:
-            results, operands = nodes, gathered([tape.operands[node][0] for node in nodes])
-            offset = plan.allocate(len(nodes), function.name)
-            plan.steps.append(Step(function, View.dense(offset, len(nodes), 1), (operands,)))
+            operand_block = gathered([tape.operands[node][0] for node in nodes])
+            out = View.dense(plan.allocate(len(nodes), function.name), len(nodes), 1)
+            plan.steps.append(Elementwise(function, out, (operand_block,)))
+            put(nodes, out.offset)
+            continue
+        results = [node for node in nodes if last_reader[node] > i]
+        stretch, read = _as_stretch(tape, nodes, results)
+        offset = plan.allocate(len(results), "results", align=1)
+        previous = plan.steps[-1] if plan.steps else None
+        if isinstance(previous, StraightLine) and previous.code == stretch:
+            plan.steps.pop()  # In its place comes the same step, with one more repeat.
+            out = View.dense(previous.out.offset, previous.out.shape[0] + 1, len(results))
         else:
-            results = [node for node in nodes if last_reader[node] > i]
-            stretch, read = _as_stretch(tape, nodes, results)
-            offset = plan.allocate(len(results), "results", align=1)
-            if not (plan.steps and plan.steps[-1].op == stretch):
-                plan.steps.append(
-                    Step(stretch, View.dense(offset, 0, len(results)), (View.dense(0, 1),), [])
-                )
-            step = plan.steps[-1]  # One more repeat of it
-            step.table.extend(map(place.__getitem__, read))
-            plan.steps[-1] = step._replace(
-                out=step.out._replace(shape=(step.out.shape[0] + 1, len(results)))
-            )
-        place.update(zip(results, itertools.count(offset)))
-    plan.outputs = slice(gathered(program.outputs).offset, plan.size)
+            out, table = View.dense(offset, 1, len(results)), []
+        table.extend(place[node] for node in read)
+        plan.steps.append(StraightLine(stretch, out, (View.dense(0, 1),), table))
+        put(results, offset)
+
+    outputs = gathered(program.outputs)
+    plan.outputs = slice(outputs.offset, plan.size)
     return plan
 
 
@@ -72,13 +85,9 @@ def _as_stretch(tape: Tape, nodes: list[int], results: list[int]) -> tuple[Stret
     local = dict(zip(nodes, itertools.count()))
     read = list(dict.fromkeys(x for node in nodes for x in tape.operands[node] if x not in local))
     local.update(zip(read, itertools.count(-1, -1)))
-    code = []
-    for node in nodes:
-        op, operands = tape.ops[node], tape.operands[node]
-        if op is catalogue.pow and (faster := POWERS.get(tape.constants.get(operands[1]))):
-            op, operands = faster, operands[:1]
-        code.append((op, tuple(map(local.__getitem__, operands))))
-    return Stretch(tuple(code), len(read), tuple(map(local.__getitem__, results))), read
+    renumber = local.__getitem__
+    code = [(tape.ops[node], tuple(map(renumber, tape.operands[node]))) for node in nodes]
+    return Stretch(tuple(code), len(read), tuple(map(renumber, results))), read
 
 
 def _pieces(tape: Tape, nodes: list[int]) -> Iterator[tuple[Operation | None, list[int]]]:
@@ -87,36 +96,66 @@ def _pieces(tape: Tape, nodes: list[int]) -> Iterator[tuple[Operation | None, li
     Calls such as `sin` are several times faster on vectors. Those that wait for no other (a forcing
     term) can run together, and so can those that no other waits for (the partials).
     """
-    slow = [node for node in nodes if tape.ops[node] in SLOW]
-    after_slow, is_slow = set[int](), set(slow)
-    for node in nodes if slow else ():
-        if not (
-            after_slow.isdisjoint(tape.operands[node]) and is_slow.isdisjoint(tape.operands[node])
-        ):
-            after_slow.add(node)
-    before_slow = set(tape.live(tape.operands[node][0] for node in slow))
+    slow = {node for node in nodes if tape.ops[node] in SLOW}
+    after_slow = _downstream(tape, nodes, slow)
+    before_slow = _upstream(tape, slow)
+    waiting_for_none = slow - after_slow
+    awaited_by_none = (slow & after_slow) - before_slow
 
-    for free in (is_slow - after_slow, (is_slow & after_slow) - before_slow):
-        runs = {op: [node for node in slow if node in free and tape.ops[node] is op] for op in SLOW}
-        runs = {op: run for op, run in runs.items() if len(run) >= SHORTEST_RUN}
-        needed = set(tape.live(tape.operands[node][0] for run in runs.values() for node in run))
-        yield from ((None, piece) for piece in _cut(tape, [x for x in nodes if x in needed]))
+    for independent in (waiting_for_none, awaited_by_none):
+        runs = _long_runs(tape, [node for node in nodes if node in independent])
+        in_runs = set(itertools.chain(*runs.values()))
+        needed = _upstream(tape, in_runs)
+        for piece in _cut(tape, [node for node in nodes if node in needed]):
+            yield None, piece
         yield from runs.items()
-        needed.update(*runs.values())
-        nodes = [node for node in nodes if node not in needed]
-        slow = [node for node in slow if node not in needed]
-    yield from ((None, piece) for piece in _cut(tape, nodes))
+        done = needed | in_runs
+        nodes = [node for node in nodes if node not in done]
+    for piece in _cut(tape, nodes):
+        yield None, piece
+
+
+def _upstream(tape: Tape, calls: set[int]) -> set[int]:
+    """The nodes that must be computed before these calls."""
+    return set(tape.live(tape.operands[node][0] for node in calls))
+
+
+def _downstream(tape: Tape, nodes: list[int], calls: set[int]) -> set[int]:
+    """Those of the nodes that have to wait for one of these calls."""
+    waiting: set[int] = set()
+    if calls:
+        for node in nodes:
+            operands = tape.operands[node]
+            if not waiting.isdisjoint(operands) or not calls.isdisjoint(operands):
+                waiting.add(node)
+    return waiting
+
+
+def _long_runs(tape: Tape, calls: list[int]) -> dict[Operation, list[int]]:
+    """The calls of each slow function, where there are enough of them."""
+    runs = {op: [node for node in calls if tape.ops[node] is op] for op in SLOW}
+    return {op: run for op, run in runs.items() if len(run) >= SHORTEST_RUN}
 
 
 def _cut(tape: Tape, nodes: list[int]) -> Iterator[list[int]]:
     """Cut where the operations just before have the lowest hash, which is so in every repeat."""
-    numbers: dict[object, int] = {}
-    codes = [numbers.setdefault(tape.ops[node], len(numbers)) for node in nodes]
-    hashes = np.convolve([0, *codes], [pow(48271, i, 2**31 - 1) for i in range(1, CONTEXT)]) % 65521
+    hashes = _context_hashes([tape.ops[node] for node in nodes])
     start = 0
     while len(nodes) - start > LONGEST:
-        end = start + SHORTEST + int(hashes[start + SHORTEST : start + LONGEST].argmin())
+        candidates = hashes[start + SHORTEST : start + LONGEST]
+        end = start + SHORTEST + int(candidates.argmin())
         yield nodes[start:end]
         start = end
     if start < len(nodes):
         yield nodes[start:]
+
+
+def _context_hashes(ops: list[Operation]) -> NDArray[np.int64]:
+    """For each position, a number that depends only on the few operations just before it."""
+    code_of = {op: code for code, op in enumerate(dict.fromkeys(ops))}
+    codes = [0] + [code_of[op] for op in ops]  # Shifted, so a position does not count itself.
+    # The powers of a base, wrapped round at a large prime, are as good as random weights.
+    weights = [pow(HASH_BASE, distance, 2**31 - 1) for distance in range(1, CONTEXT)]
+    # At position i: weights[0] * codes[i] + weights[1] * codes[i - 1] + ...
+    weighted_sums = np.convolve(codes, weights)
+    return weighted_sums % HASH_RANGE

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from autodiff.compiler.lowering.plan import Plan, Step, View
+from autodiff.compiler.lowering.plan import Elementwise, Plan, Reduction, View
 from autodiff.compiler.tape import Tape, batch_sum
 from autodiff.core import catalogue
 from autodiff.core.operation import Variadic
@@ -26,7 +26,7 @@ def add_update(
     counter = View(plan.allocate(1, "steps"), (1,), (0,))
     if plan.period > 1:
         total = View.dense(plan.allocate(size, "total"), size)
-        plan.steps.append(Step(catalogue.add, total, (total, gradient)))
+        plan.steps.append(Elementwise(catalogue.add, total, (total, gradient)))
         gradient = total
     counters = slice(counter.offset, plan.size)
     plan.kept.append(slice(start, plan.size))
@@ -71,12 +71,14 @@ def add_update(
             views[node] = views[target]
         else:
             views[node] = View.dense(plan.allocate(length, f"u{position + 1}"), length)
+        out = view(node, length)
         if tape.ops[node] is batch_sum:
             terms = view(tape.operands[node][0], size)
-            op, operands = catalogue.sum, [View(terms.offset, (size, 1), (*terms.strides, 0))]
+            column = View(terms.offset, (size, 1), (*terms.strides, 0))
+            plan.final_steps.append(Reduction(catalogue.sum, out, (column,)))
         else:
-            op, operands = tape.ops[node], [view(x, length) for x in tape.operands[node]]
-        plan.final_steps.append(plan.step_for(op, view(node, length), *operands))
+            operands = tuple(view(x, length) for x in tape.operands[node])
+            plan.final_steps.append(Elementwise(tape.ops[node], out, operands))
 
     # What could not be written in place goes there by way of a copy, as one may replace another.
     moves = []
@@ -84,9 +86,9 @@ def add_update(
         (length,) = views[target].shape
         if view(node, length) != view(target, length):
             spare = View.dense(plan.allocate(length, "spare"), length)
-            plan.final_steps.append(Step(catalogue.pos, spare, (view(node, length),)))
-            moves.append(Step(catalogue.pos, view(target, length), (spare,)))
+            plan.final_steps.append(Elementwise(catalogue.pos, spare, (view(node, length),)))
+            moves.append(Elementwise(catalogue.pos, view(target, length), (spare,)))
     plan.final_steps += moves
     if plan.period > 1:
-        plan.final_steps.append(Step(catalogue.pos, gradient, (view(tape.zero, size),)))
+        plan.final_steps.append(Elementwise(catalogue.pos, gradient, (view(tape.zero, size),)))
     return [row.span for row in state], counters

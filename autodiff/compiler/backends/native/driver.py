@@ -3,16 +3,25 @@
 import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 
 from autodiff.compiler.backends.executable import Buffers, Executable
 from autodiff.compiler.backends.native import kernels, machine
 from autodiff.compiler.backends.native.ir import Function, Module
-from autodiff.compiler.backends.native.reductions import reduction
-from autodiff.compiler.lowering.plan import GATHER, Plan, Step, Stretch, View
+from autodiff.compiler.backends.native.reductions import TILED, reduction
+from autodiff.compiler.lowering.plan import (
+    Elementwise,
+    Gather,
+    Instruction,
+    Plan,
+    Reduction,
+    StraightLine,
+    View,
+    with_plain_views,
+)
 from autodiff.core import catalogue
-from autodiff.core.operation import Operation
 
 MOST_FUSED = 32
 CALLS_A_FUNCTION = 64  # LLVM's time grows faster than a function's length.
@@ -44,31 +53,29 @@ class _Writer:
         self._straight_line = functools.cache(functools.partial(kernels.straight_line, self.module))
         # How often each place is read, so that a fused loop need not store what only it reads.
         self._reads = np.zeros(plan.size, np.int32)
-        for step in plan.steps + plan.final_steps:
-            for view in step.operands if not isinstance(step.op, Stretch) else ():
-                self._reads[view.span] += 1
-        for stretch in plan.kept:
-            self._reads[stretch] += 1
+        for step in map(_spelled_out, plan.steps + plan.final_steps):
+            if not isinstance(step, StraightLine):
+                for view in step.operands:
+                    self._reads[view.span] += 1
+        for block in [*plan.kept, plan.outputs]:
+            self._reads[block] += 1
 
     def run_function(self, capacity: int) -> str:
         """`run(passes)`, which is true unless a check found trouble."""
         plan, code = self.plan, Function(self.module)
-        each_pass, each_period = (
-            self._functions_for(plan.steps),
-            self._functions_for(plan.final_steps),
-        )
+        each_pass = self._functions_for(plan.steps)
+        each_period = self._functions_for(plan.final_steps)
         flags = f"<{machine.WIDTH} x i64>"
         code.lines.append(f"  store {flags} zeroinitializer, ptr @trouble, align 8")
 
         def copy(block: slice, outside: str, row: str, outward: bool) -> None:
             if size := block.stop - block.start:
-                step = Step(catalogue.pos, View.dense(size, size), (View.dense(0, size),))
+                step = Elementwise(catalogue.pos, View.dense(size, size), (View.dense(0, size),))
                 name, _ = kernels.elementwise(self.module, [step], checked=outward)
-                ends = [
-                    code.pointer("@memory", (block.start, 1)),
-                    code.pointer(outside, (row, size)),
-                ]
-                _call(code, name, "@trouble", *(ends if outward else reversed(ends)))
+                ours = code.pointer("@memory", (block.start, 1))
+                theirs = code.pointer(outside, (row, size))
+                source, target = (ours, theirs) if outward else (theirs, ours)
+                _call(code, name, "@trouble", source, target)
 
         def period(first: str) -> None:
             def one_pass(offset: str) -> None:
@@ -91,14 +98,15 @@ class _Writer:
             "\ndefine zeroext i1 @run(i64 %passes) nounwind {\n" + "\n".join(code.lines) + "\n}\n"
         )
 
-    def _functions_for(self, steps: Sequence[Step]) -> list[str]:
-        runs, names = list(_fused(steps)), []
+    def _functions_for(self, steps: Sequence[Instruction]) -> list[str]:
+        runs = list(_fused([with_plain_views(_spelled_out(step)) for step in steps]))
+        names = []
         for start in range(0, len(runs), CALLS_A_FUNCTION):
             code = Function(self.module)
             for run in runs[start : start + CALLS_A_FUNCTION]:
                 name, views = self._kernel(run)
                 pointers = [code.pointer("%p1", (view.offset, 1)) for view in views]
-                if run[0].table is not None:
+                if isinstance(run[0], Gather | StraightLine):
                     pointers.append(
                         code.emit(f"getelementptr i32, ptr %p2, i64 {len(self.tables)}")
                     )
@@ -107,28 +115,40 @@ class _Writer:
             names.append(code.define(3))
         return names
 
-    def _kernel(self, run: list[Step]) -> tuple[str, list[View]]:
+    def _kernel(self, run: list[Instruction]) -> tuple[str, list[View]]:
         step = run[0]
         views = [step.out, *step.operands]
-        if isinstance(step.op, Stretch):
-            return self._straight_line(step.op, step.out.shape[0]), views
-        if step.op == GATHER:
+        if isinstance(step, StraightLine):
+            return self._straight_line(step.code, step.out.shape[0]), views
+        if isinstance(step, Gather):
             return kernels.gather(self.module, step), views
-        if not _is_elementwise(step):
-            return reduction(self.module, step), views
-        reads = Counter(view for step in run for view in step.operands)
+        if isinstance(step, Elementwise):
+            return self._fused_kernel(cast(list[Elementwise], run))  # Only these are fused.
+        return reduction(self.module, step), views
+
+    def _fused_kernel(self, run: list[Elementwise]) -> tuple[str, list[View]]:
+        reads_here = Counter(view for step in run for view in step.operands)
         outs = [step.out for step in run[:-1]]
-        unread = {view for view in outs if self._reads[view.span].max() == reads[view]}
+        unread = {view for view in outs if self._reads[view.span].max() == reads_here[view]}
         return kernels.elementwise(self.module, run, unread)
 
 
-def _fused(steps: Sequence[Step]) -> Iterator[list[Step]]:
+def _spelled_out(step: Instruction) -> Instruction:
+    """A reduction that has no tiled code becomes an elementwise step, with an operand per term."""
+    if not isinstance(step, Reduction) or step.op in TILED:
+        return step
+    (terms,) = step.operands
+    offsets = [terms.offset + k * terms.strides[0] for k in range(terms.shape[0])]
+    operands = [View(offset, terms.shape[1:], terms.strides[1:]) for offset in offsets]
+    return Elementwise(step.op, step.out, tuple(operands))
+
+
+def _fused(steps: Sequence[Instruction]) -> Iterator[list[Instruction]]:
     """Runs of steps that can share a loop, as no element needs any but its own counterparts."""
-    run: list[Step] = []
+    run: list[Instruction] = []
     for step in steps:
-        if run and not (
-            len(run) < MOST_FUSED and all(_can_follow(earlier, step) for earlier in run)
-        ):
+        fits = len(run) < MOST_FUSED and all(_can_follow(earlier, step) for earlier in run)
+        if not fits:
             yield run
             run = []
         run.append(step)
@@ -136,22 +156,18 @@ def _fused(steps: Sequence[Step]) -> Iterator[list[Step]]:
         yield run
 
 
-def _can_follow(earlier: Step, later: Step) -> bool:
+def _can_follow(earlier: Instruction, later: Instruction) -> bool:
     def clash(written: View, other: View) -> bool:
         a, b = written.span, other.span
         return written != other and a.start < b.stop and b.start < a.stop
 
     return (
-        _is_elementwise(earlier)
-        and _is_elementwise(later)
+        isinstance(earlier, Elementwise)
+        and isinstance(later, Elementwise)
         and earlier.out.shape == later.out.shape
         and not any(clash(earlier.out, view) for view in (later.out, *later.operands))
         and not any(clash(later.out, view) for view in earlier.operands)
     )
-
-
-def _is_elementwise(step: Step) -> bool:
-    return type(step.op) is Operation
 
 
 def _call(code: Function, name: str, *pointers: str) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from autodiff.compiler.backends.native import callbacks, machine
-from autodiff.compiler.lowering.plan import SQUARE
+from autodiff.compiler.tape import root, square
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
 
@@ -35,23 +35,25 @@ class Module:
         self.functions: dict[str, str] = {}  # The name for each definition
         self.declarations: dict[str, str] = {}
         self.symbols: dict[str, Any] = {}
-        self._externals: dict[tuple[Operation, int], str | None] = {}
+        self._externals: dict[tuple[Operation, int, int], str | None] = {}
 
-    def external(self, op: Operation, width: int) -> str | None:
+    def external(self, op: Operation, operands: int, width: int) -> str | None:
         """The name of a function for an operation on vectors of this width. Width 1 has one."""
-        if (op, width) not in self._externals:
-            self._externals[op, width] = self._link(op, width)
-        return self._externals[op, width]
+        key = op, operands, width
+        if key not in self._externals:
+            self._externals[key] = self._link(op, operands, width)
+        return self._externals[key]
 
-    def _link(self, op: Operation, width: int) -> str | None:
-        name = f"host.{op.name if catalogue.has(op) else len(self._externals)}.{width}"
+    def _link(self, op: Operation, operands: int, width: int) -> str | None:
+        label = op.name if op in machine.IN_C_LIBRARY else len(self._externals)
+        name = f"host.{label}.{width}"
         function = machine.vector_function(op, width) if width > 1 else machine.scalar_function(op)
         if function:
             self.symbols[name] = function
         elif width == 1:
             self.symbols |= callbacks.SYMBOLS | {f"{name}.object": ctypes.py_object(op.compute)}
             self.declarations |= callbacks.DECLARATIONS
-            self.declarations[name] = callbacks.definition(name, len(op.rules))
+            self.declarations[name] = callbacks.definition(name, operands)
         else:
             return None
         return name
@@ -98,7 +100,9 @@ class Function:
     ) -> Sequence[str]:
         """`for i in range(0, stop, step): carried = body(i, *carried)`."""
         if isinstance(stop, int) and stop <= step:
-            return (body("0", *carried) or ()) if stop else carried
+            if stop == 0:
+                return carried
+            return body("0", *carried) or ()  # A single turn needs no loop.
         before, head = self.block, f"loop{len(self.lines)}"
         index, phis = f"%{head}.i", [f"%{head}.{n}" for n in range(len(carried))]
         self.lines += [f"  br label %{head}", f"{head}:", ""]
@@ -237,25 +241,27 @@ class Function:
             return self.check(value) if op is catalogue.div else value
         if op in COMPARISONS:
             return self.select(self.arithmetic(f"fcmp {COMPARISONS[op]}", x, y), one, zero)
-        if op is SQUARE:
+        if op is square:
             return self.check(self.arithmetic("fmul", x, x))
-        match op.name if catalogue.has(op) else None:
-            case "pos" | "stop_gradient":
+        if op is root:  # The square root of -0.0 is -0.0, but its power is 0.0.
+            return self.intrinsic("fabs", self.apply(catalogue.sqrt, x))
+        match op:
+            case catalogue.pos | catalogue.stop_gradient:
                 return x
-            case "neg":
+            case catalogue.neg:
                 return self.emit(f"fneg {self.type} {x}")
-            case "abs":
+            case catalogue.abs:
                 return self.intrinsic("fabs", x)
-            case "sqrt":
+            case catalogue.sqrt:
                 return self.check(self.intrinsic("sqrt", x))
-            case "relu":
+            case catalogue.relu:
                 return self.select(self.arithmetic("fcmp ole", x, zero), zero, x)
-            case "maximum" | "minimum":
+            case catalogue.maximum | catalogue.minimum:
                 beats = self.arithmetic("fcmp ogt" if op is catalogue.maximum else "fcmp olt", y, x)
                 return self.select(self.arithmetic("fcmp uno", y, y), y, self.select(beats, y, x))
-            case "where":
+            case catalogue.where:
                 return self.select(self.arithmetic("fcmp une", x, zero), xs[1], y)
-            case "sigmoid" | "softplus":
+            case catalogue.sigmoid | catalogue.softplus:
                 small = self._call(
                     catalogue.exp, self.apply(catalogue.neg, self.apply(catalogue.abs, x))
                 )
@@ -265,15 +271,15 @@ class Function:
                     )
                 top = self.select(self.arithmetic("fcmp olt", x, zero), small, one)
                 return self.arithmetic("fdiv", top, self.arithmetic("fadd", one, small))
-            case "sum" | "max":
+            case catalogue.sum | catalogue.max:
                 pairwise = catalogue.add if op is catalogue.sum else catalogue.maximum
                 return functools.reduce(functools.partial(self.apply, pairwise), xs)
-            case "dot":
+            case catalogue.dot:
                 pairs = zip(xs, xs[len(xs) // 2 :], strict=False)
                 return self.apply(
                     catalogue.sum, *(self.arithmetic("fmul", *pair) for pair in pairs)
                 )
-            case "pick":
+            case catalogue.pick:
                 picked = self.constant(float("nan"))
                 for position, option in enumerate(xs[1:]):
                     is_picked = self.is_at(x, self.constant(position), len(xs) - 1)
@@ -288,9 +294,9 @@ class Function:
                 self.select(self.mask, x, self.broadcast("double", first))
                 for x, first in zip(xs, firsts, strict=True)
             )
-        if name := self.module.external(op, self.width):
+        if name := self.module.external(op, len(xs), self.width):
             return self.call(name, self.type, *((self.type, x) for x in xs))
-        name, result = str(self.module.external(op, 1)), "poison"
+        name, result = str(self.module.external(op, len(xs), 1)), "poison"
         for lane in range(self.width):
             numbers = [self.emit(f"extractelement {self.type} {x}, i64 {lane}") for x in xs]
             value = self.call(name, "double", *(("double", number) for number in numbers))

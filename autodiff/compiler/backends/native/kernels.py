@@ -8,46 +8,56 @@ from collections.abc import Callable, Container, Sequence
 
 from autodiff.compiler.backends.native.ir import Function, Module
 from autodiff.compiler.backends.native.machine import WIDTH
-from autodiff.compiler.lowering.plan import Step, Stretch, View
-from autodiff.core.operation import Operation
+from autodiff.compiler.lowering.plan import Elementwise, Gather, Stretch, View
 
 
 def width_for(count: int) -> int:
     """The narrowest vector that holds so many floats, up to the machine's widest."""
-    return min(WIDTH, 1 << max(0, count - 1).bit_length())
+    width = 1
+    while width < min(count, WIDTH):
+        width *= 2
+    return width
 
 
 def with_fewest_axes(views: Sequence[View], first: int = 0) -> list[View]:
     """The same views, with their axes from `first` on merged wherever all of them allow it."""
     views = list(views)
     for axis in reversed(range(first, len(views[0].shape) - 1)):
-        merged = [view for view in (view.merged(axis) for view in views) if view]
-        if len(merged) == len(views):
-            views = merged
+        merged = [view.merged(axis) for view in views]
+        if None not in merged:
+            views = [view for view in merged if view is not None]
     return views
 
 
 def nest(code: Function, shape: Sequence[int], body: Callable[..., None], *indices: str) -> None:
     """Call `body` with an index per axis, inside loops. The last axis goes a vector at a time."""
 
-    def inner(index: str) -> None:
-        if len(shape) > 1:
-            nest(code, shape[1:], body, *indices, index)
-        else:
-            code.keep_lanes(index, shape[0])
-            body(*indices, index)
+    def outer_axis(index: str) -> None:
+        nest(code, shape[1:], body, *indices, index)
 
-    code.loop(shape[0], 1 if len(shape) > 1 else code.width, inner)
+    def last_axis(index: str) -> None:
+        code.keep_lanes(index, shape[0])
+        body(*indices, index)
+
+    if len(shape) > 1:
+        code.loop(shape[0], 1, outer_axis)
+    else:
+        code.loop(shape[0], code.width, last_axis)
 
 
 def elementwise(
-    module: Module, steps: Sequence[Step], unread: Container[View] = (), checked: bool = False
+    module: Module,
+    steps: Sequence[Elementwise],
+    unread: Container[View] = (),
+    checked: bool = False,
 ) -> tuple[str, list[View]]:
     """One loop for steps of one shape, and the views to pass it. `unread` are not stored."""
     views = list(dict.fromkeys(view for step in steps for view in (*step.operands, step.out)))
     outs = {step.out for step in steps}
     views = [view for view in views if view not in unread or view not in outs]
-    walks = dict(zip(views, with_fewest_axes(views), strict=True))
+    # A single number is walked as a vector of one.
+    vectors = [view if view.shape else View.dense(view.offset, 1) for view in views]
+    walks = dict(zip(views, with_fewest_axes(vectors), strict=True))
     shape = walks[views[0]].shape
     code = Function(module, width_for(shape[-1]))
 
@@ -59,7 +69,6 @@ def elementwise(
 
         values: dict[View, str] = {}
         for step in steps:
-            assert isinstance(step.op, Operation)
             for view in step.operands:
                 if view not in values:
                     values[view] = code.load(address(view), walks[view].strides[-1])
@@ -71,13 +80,14 @@ def elementwise(
     return code.define(len(views) + 1), views
 
 
-def gather(module: Module, step: Step) -> str:
+def gather(module: Module, step: Gather) -> str:
     """Copy rows, whose numbers are in a table. It takes the result, the rows and the table."""
-    width = step.out.shape[1]
+    (rows,) = step.operands
+    width, spacing = rows.shape[1], rows.strides[0]
     code = Function(module, width_for(width))
 
     def body(row: str, column: str) -> None:
-        source = code.pointer("%p2", (_entry(code, "%p3", row), width), (column, 1))
+        source = code.pointer("%p2", (_entry(code, "%p3", row), spacing), (column, 1))
         code.store(code.load(source), code.pointer("%p1", (row, width), (column, 1)))
 
     nest(code, step.out.shape, body)
@@ -97,7 +107,8 @@ def straight_line(module: Module, stretch: Stretch, repeats: int) -> str:
         for node, (op, operands) in enumerate(stretch.nodes):
             for x in operands:
                 if x not in values:
-                    values[x] = code.load(code.pointer("%p2", (_entry(code, table, -1 - x), 1)))
+                    place = _entry(code, table, -1 - x)  # Inputs count from -1 down.
+                    values[x] = code.load(code.pointer("%p2", (place, 1)))
             values[node] = code.apply(op, *map(values.__getitem__, operands))
             if node in places:
                 code.store(values[node], code.pointer(results, (places[node], 1)))

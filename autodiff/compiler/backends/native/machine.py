@@ -16,6 +16,11 @@ from autodiff.errors import UNDEFINED
 
 LARGEST_OPTIMISED = 300_000  # Characters of IR. Beyond this, build fast and run a little slower.
 
+# The rows that mean what the C function of that name means. Others call back into Python.
+_POWERS = ["pow", "hypot", "exp", "expm1", "log", "log2", "log10", "log1p"]
+_CURVES = ["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "erf"]
+IN_C_LIBRARY = {catalogue.OPERATIONS[name] for name in _POWERS + _CURVES}
+
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 _FEATURES = llvm.get_host_cpu_features()
@@ -34,17 +39,19 @@ def _library(name: str | None) -> ctypes.CDLL | None:
 
 def vector_function(op: Operation, width: int) -> Any:
     """glibc's version of an operation for vectors of this width, or None."""
-    if not (catalogue.has(op) and _FEATURES.get("sse4.1")):
+    if op not in IN_C_LIBRARY or not _FEATURES.get("sse4.1"):
         return None
+    # The vector ABI's name: the instruction set, N for no mask, the width, and a v per operand.
     instructions = {2: "b", 4: "d", 8: "e"}[width]
-    symbol = f"_ZGV{instructions}N{width}{'v' * len(op.rules)}_{op.name}"
+    operands = "v" * len(op.rules)
+    symbol = f"_ZGV{instructions}N{width}{operands}_{op.name}"
     return getattr(_library("libmvec.so.1"), symbol, None)
 
 
 def scalar_function(op: Operation) -> Any:
     """The maths library's version of an operation, or None."""
     library = _library("ucrtbase" if sys.platform == "win32" else None)
-    return getattr(library, op.name, None) if catalogue.has(op) else None
+    return getattr(library, op.name, None) if op in IN_C_LIBRARY else None
 
 
 def _new_context() -> Any:
@@ -63,7 +70,7 @@ def load(source: str, symbols: Mapping[str, Any]) -> Callable[[int], bool]:
         target = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
             llvm.get_host_cpu_name(),
             _FEATURES.flatten(),
-            opt=2 * (len(source) < LARGEST_OPTIMISED),
+            opt=2 if len(source) < LARGEST_OPTIMISED else 0,
             jit=True,
         )
         engine = llvm.create_mcjit_compiler(module, target)

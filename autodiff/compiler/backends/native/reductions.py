@@ -1,7 +1,8 @@
 """Functions for the steps that run along an axis: matrix products, sum, dot, max and pick.
 
-All of them are out[o, i, j] = combine over k of the operands at [k, o, i, j]. The result is worked
-out a tile at a time, whose running totals stay in registers for the whole loop over k.
+All of them are out[o, i, j] = combine over k of the operands at [k, o, i, j], where o stands for
+any number of outer axes. The result is worked out a tile at a time, whose running totals stay in
+registers for the whole loop over k.
 """
 
 import functools
@@ -12,37 +13,52 @@ from collections.abc import Callable, Sequence
 from autodiff.compiler.backends.native.ir import Function, Module
 from autodiff.compiler.backends.native.kernels import width_for, with_fewest_axes
 from autodiff.compiler.backends.native.machine import WIDTH
-from autodiff.compiler.lowering.plan import PRODUCT, Step, View
+from autodiff.compiler.lowering.plan import MatrixProduct, Reduction, View
 from autodiff.core import catalogue
+from autodiff.core.operation import Operation
 
 REGISTERS_FOR_TOTALS = 16 if WIDTH == 8 else 8
+TILE_ROWS = 4
+
+# The operations that have code here, each with its total before the first term
+TILED: dict[Operation, float] = {
+    catalogue.sum: 0.0,
+    catalogue.dot: 0.0,
+    catalogue.max: -math.inf,
+    catalogue.pick: math.nan,
+}
 
 
-def reduction(module: Module, step: Step) -> str:
+def reduction(module: Module, step: Reduction | MatrixProduct) -> str:
     """The function for a step. It takes the result, and then the operands."""
-    op = catalogue.dot if step.op == PRODUCT else step.op
-    out, *operands = _on_four_axes(step)
-    count, outer, rows, columns = out.shape
+    op = catalogue.dot if isinstance(step, MatrixProduct) else step.op
+    out, *operands = _on_common_axes(step)
+    count, *outer, rows, columns = out.shape
 
     # Vectors run along j, unless the operands lie along k and not along j.
     along_k = (
         op in (catalogue.dot, catalogue.sum)
         and count > 2
         and all(view.strides[0] == 1 for view in operands)
-        and (columns == 1 or any(view.strides[3] > 1 for view in operands))
+        and (columns == 1 or any(view.strides[-1] > 1 for view in operands))
     )
     code = Function(module, width_for(count if along_k else columns))
     width = code.width
-    tile_columns = (
-        width if along_k else width * min(REGISTERS_FOR_TOTALS // 4, math.ceil(columns / width))
-    )
-    tile_rows = max(1, REGISTERS_FOR_TOTALS // min(columns, width)) if along_k else 4
+    if along_k:  # A register for each cell
+        tile_columns = width
+        tile_rows = max(1, REGISTERS_FOR_TOTALS // min(columns, width))
+    else:  # A register for each `width` cells of a row
+        vectors_a_row = min(REGISTERS_FOR_TOTALS // TILE_ROWS, math.ceil(columns / width))
+        tile_columns, tile_rows = width * vectors_a_row, TILE_ROWS
 
-    def tile(o: str, i: tuple[str, int], height: int, j: tuple[str, int], breadth: int) -> None:
+    def tile(
+        o: Sequence[str], i: tuple[str, int], height: int, j: tuple[str, int], breadth: int
+    ) -> None:
         def corner(position: int, view: View) -> str:
-            _, far, down, across = view.strides
-            terms = (o, far), (i[0], down), (i[1], down), (j[0], across), (j[1], across)
-            return code.pointer(f"%p{position}", *terms)
+            _, *far, down, across = view.strides
+            plane = zip(o, far, strict=True)
+            within = (i[0], down), (i[1], down), (j[0], across), (j[1], across)
+            return code.pointer(f"%p{position}", *plane, *within)
 
         target, *corners = itertools.starmap(corner, enumerate([out, *operands], start=1))
         cells = list(itertools.product(range(height), range(0, breadth, 1 if along_k else width)))
@@ -60,54 +76,58 @@ def reduction(module: Module, step: Step) -> str:
                 if not along_k:
                     code.keep_lanes("0", lanes)
                 return code.load(
-                    code.pointer(starts[n], (offset, 1)), operands[n].strides[0 if along_k else 3]
+                    code.pointer(starts[n], (offset, 1)), operands[n].strides[0 if along_k else -1]
                 )
 
             def numbers(row: int, column: int) -> list[str]:
-                return [
-                    load(
-                        n,
-                        row * view.strides[2] + column * view.strides[3],
-                        min(width, breadth - column) if view.strides[3] and not along_k else width,
-                    )
-                    for n, view in enumerate(operands)
-                ]
+                loaded = []
+                for n, view in enumerate(operands):
+                    down, across = view.strides[-2:]
+                    may_be_short = across != 0 and not along_k
+                    lanes = min(width, breadth - column) if may_be_short else width
+                    loaded.append(load(n, row * down + column * across, lanes))
+                return loaded
 
             return [
                 _combine(code, op, k, count, total, numbers(*cell))
                 for total, cell in zip(totals, cells, strict=True)
             ]
 
-        start = code.constant({catalogue.max: -math.inf, catalogue.pick: math.nan}.get(op, 0))  # type: ignore[call-overload]
+        start = code.constant(TILED[op])
         totals = code.loop(count, width if along_k else 1, advance, [start] * len(cells))
         if along_k:
-            totals = [_add_lanes(code, totals[row * breadth :][:breadth]) for row in range(height)]
+            by_row = [totals[row * breadth : (row + 1) * breadth] for row in range(height)]
+            totals = [_add_lanes(code, vectors) for vectors in by_row]
             cells = [(row, 0) for row in range(height)]
         for total, (row, column) in zip(totals, cells, strict=True):
             code.keep_lanes("0", min(width, breadth - column))
             value = code.check(total) if op is catalogue.pick else total
-            code.store(value, code.pointer(target, (row * out.strides[2] + column, 1)))
+            code.store(value, code.pointer(target, (row * out.strides[-2] + column, 1)))
 
-    def plane(o: str) -> None:
+    def planes(*o: str) -> None:
+        if len(o) < len(outer):
+            code.loop(outer[len(o)], 1, functools.partial(planes, *o))
+            return
+
         def strip(j: tuple[str, int], breadth: int) -> None:
             _in_tiles(code, rows, tile_rows, lambda i, height: tile(o, i, height, j, breadth))
 
         _in_tiles(code, columns, tile_columns, strip)
 
-    code.loop(outer, 1, plane)
+    planes()
     return code.define(len(operands) + 2)
 
 
-def _on_four_axes(step: Step) -> list[View]:
+def _on_common_axes(step: Reduction | MatrixProduct) -> list[View]:
     """The result and the operands, each spread over the axes k, o, i and j."""
 
     def spread(view: View, axes: Sequence[int | None], shape: tuple[int, ...]) -> View:
-        return View(
-            view.offset, shape, tuple(0 if axis is None else view.strides[axis] for axis in axes)
-        )
+        # Each new axis is one of the view's, or None to repeat the view along it.
+        strides = tuple(0 if axis is None else view.strides[axis] for axis in axes)
+        return View(view.offset, shape, strides)
 
     rank = len(step.out.shape)
-    if step.op == PRODUCT:
+    if isinstance(step, MatrixProduct):
         left, right = step.operands
         shape, batch = (left.shape[1], *step.out.shape), [2] * (rank - 2)
         operands = [
@@ -121,9 +141,12 @@ def _on_four_axes(step: Step) -> list[View]:
             for view in step.operands
         ]
     views = with_fewest_axes([spread(step.out, [None, *range(rank)], shape), *operands], first=1)
-    missing = 4 - len(views[0].shape)
-    shape = views[0].shape[0], *[1] * missing, *views[0].shape[1:]
-    return [spread(view, [0, *[None] * missing, *range(1, 4 - missing)], shape) for view in views]
+    # A result with fewer than two axes gets an i, or an i and a j, of length 1.
+    count, *lengths = views[0].shape
+    missing = max(0, 2 - len(lengths))
+    shape = count, *[1] * missing, *lengths
+    axes = [0, *[None] * missing, *range(1, len(lengths) + 1)]
+    return [spread(view, axes, shape) for view in views]
 
 
 def _in_tiles(
@@ -158,7 +181,7 @@ def _add_lanes(code: Function, vectors: Sequence[str]) -> str:
         shuffle = f"shufflevector {code.type} {a}, {code.type} {b}, {code.vector_of('i32')}"
         return code.arithmetic("fadd", *(code.emit(f"{shuffle} {half}") for half in halves))
 
-    for _ in range(code.width.bit_length() - 1):
+    for _ in range(int(math.log2(code.width))):  # Each round halves the lanes left to add.
         pairs = itertools.zip_longest(vectors[::2], vectors[1::2], fillvalue=code.constant(0))
         vectors = list(itertools.starmap(add_neighbours, pairs))
     return vectors[0]
