@@ -25,7 +25,8 @@ from autodiff.functions.primitive import primitive
 from autodiff.output.files import write_atomically
 from autodiff.pictures.draw import draw
 from autodiff.pictures.picture import Picture
-from autodiff.pictures.steps import Step, Steps, steps
+from autodiff.pictures.player import Step
+from autodiff.pictures.steps import Steps, steps
 from autodiff.pictures.table import Table, table
 
 __version__ = "0.1.0"

@@ -9,27 +9,27 @@ from nn import frames, modes
 from nn.arrays import as_list, as_rows, copy_of
 from nn.module import Module
 
-Step = Callable[[Any], Any]
+Stage = Callable[[Any], Any]
 
 
 class Sequential(Module):
     """Modules, or plain functions of a whole example, applied one after another."""
 
-    def __init__(self, *modules: Step) -> None:
+    def __init__(self, *modules: Stage) -> None:
         for module in modules:
             if not callable(module) or isinstance(module, type):
                 raise TypeError(f"Sequential(a, b, …) takes modules and functions, not {module!r}")
         self.layers = list(modules)
 
     def __call__(self, x: Any) -> Any:
-        """The last step's output for one example."""
+        """The last stage's output for one example."""
         x = copy_of(x)
         for layer in self.layers:
             x = layer(x)
         return x
 
     def batch(self, rows: Iterable[Any]) -> list[Any]:
-        """The whole batch through each step in turn."""
+        """The whole batch through each stage in turn."""
         if type(self).__call__ is not Sequential.__call__:  # A subclass's own must not be skipped.
             return super().batch(rows)
         rows = as_rows(frames.by_name(rows, frames.columns_of(self)))
@@ -37,7 +37,7 @@ class Sequential(Module):
             rows = _batch(layer, rows)
         return list(rows)
 
-    def __getitem__(self, position: int) -> Step:
+    def __getitem__(self, position: int) -> Stage:
         return self.layers[position]
 
     def _mixes_examples(self) -> bool:
@@ -51,7 +51,7 @@ class Sequential(Module):
 class Residual(Module):
     """x + module(x). The gradient gets a path around the module, on which it cannot vanish."""
 
-    def __init__(self, module: Step) -> None:
+    def __init__(self, module: Stage) -> None:
         self.module = module
 
     def __call__(self, x: Any) -> Any:
@@ -81,17 +81,17 @@ class Residual(Module):
         return f"Residual({self.module!r})"
 
 
-def _batch(step: Step, rows: Iterable[Any]) -> list[Any]:
-    """A step's outputs. A plain function goes row by row, unless it calls a training BatchNorm."""
-    if isinstance(step, Module):
-        return step.batch(as_rows(rows))
+def _batch(stage: Stage, rows: Iterable[Any]) -> list[Any]:
+    """A stage's outputs. A plain function goes row by row, unless it calls a training BatchNorm."""
+    if isinstance(stage, Module):
+        return stage.batch(as_rows(rows))
     try:
         with modes.requiring_batches():
-            return [step(x) for x in as_rows(rows)]
+            return [stage(x) for x in as_rows(rows)]
     except modes.MissedBatchError:
         pass
-    return modes.on_whole_batch(step, as_rows(rows))
+    return modes.on_whole_batch(stage, as_rows(rows))
 
 
-def _mixes(step: Step) -> bool:
-    return isinstance(step, Module) and step._mixes_examples()
+def _mixes(stage: Stage) -> bool:
+    return isinstance(stage, Module) and stage._mixes_examples()

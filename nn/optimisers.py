@@ -1,7 +1,7 @@
 """Ways to turn gradients into new parameters.
 
 Each optimiser's `rule` is plain arithmetic on one parameter. `step` runs it on arrays that hold
-all the parameters, and compiled training records it on symbols, so it is written only once.
+all the parameters, and compiled training traces it, so it is written only once.
 """
 
 import math

@@ -10,8 +10,8 @@ from autodiff.output.notation import number, printable
 from autodiff.pictures import colours
 from autodiff.pictures.colours import FAINT_INK, INK, LINE, PAPER, Scale, tint
 from autodiff.pictures.fold import Part
+from autodiff.pictures.named_graph import NamedGraph
 from autodiff.pictures.picture import Picture
-from autodiff.pictures.view import View
 
 MOST_INPUTS_IN_A_COLUMN = 8  # With more, each input stands next to the node that reads it.
 LONGEST_LINE = 22
@@ -24,16 +24,16 @@ class Canvas:
     `derivatives` has, under "tangent" or "adjoint", each node's number. The last one gives colour.
     """
 
-    def __init__(self, view: View, derivatives: Mapping[str, Mapping[Value, float]]) -> None:
+    def __init__(self, graph: NamedGraph, derivatives: Mapping[str, Mapping[Value, float]]) -> None:
         import graphviz
 
-        self.view, self.derivatives = view, derivatives
+        self.graph, self.derivatives = graph, derivatives
         self.kind, self.colouring = [("", {}), *derivatives.items()][-1]
         self.scale = Scale(self.colouring.values())
         self.number_width = 1  # In points, at least. The player needs room for numbers to come.
         self.ids: dict[object, str] = {}
         font = {"fontname": Picture.FONT, "fontcolor": INK}
-        self.graph = graphviz.Digraph(
+        self.dot = graphviz.Digraph(
             graph_attr=font
             | {
                 "rankdir": "LR",
@@ -68,19 +68,19 @@ class Canvas:
             if len(shown) < len(edges):
                 stub = f"{self.ids[node]}_rest"
                 words = text(f"{len(edges) - len(shown):,} more")
-                self.graph.node(
+                self.dot.node(
                     stub, f"<{words}>", style="rounded,filled,dotted", fontsize="10.5", height="0.3"
                 )
-                self.graph.edge(stub, self.ids[node], style="dotted")
+                self.dot.edge(stub, self.ids[node], style="dotted")
         inputs = [node for node in nodes if node.op is None]
-        if len(nodes) == len(self.view.nodes) and len(inputs) <= MOST_INPUTS_IN_A_COLUMN:
-            with self.graph.subgraph(graph_attr={"rank": "source"}) as column:
+        if len(nodes) == len(self.graph.nodes) and len(inputs) <= MOST_INPUTS_IN_A_COLUMN:
+            with self.dot.subgraph(graph_attr={"rank": "source"}) as column:
                 for node in inputs:
                     column.node(self.ids[node])
 
     def add_parts(self, parts: Sequence[Part], edges: Sequence[tuple[Part, Part]]) -> None:
         """Draw a folded graph."""
-        self.graph.attr(ranksep="0.3")
+        self.dot.attr(ranksep="0.3")
         for part in parts:
             if len(part.nodes) == 1:
                 self._add_node(part, part.nodes[0])
@@ -88,7 +88,7 @@ class Canvas:
                 self._add_part(part)
         for source, target in edges:
             weight = "1" if source.nodes[0].op is None else "10"  # Keeps the main line straight.
-            self.graph.edge(self.ids[source], self.ids[target], weight=weight)
+            self.dot.edge(self.ids[source], self.ids[target], weight=weight)
 
     def finish(self, note: str = "") -> Picture:
         """The picture, with a legend and a note underneath."""
@@ -96,16 +96,14 @@ class Canvas:
         rows += [f'<td width="{5 * len(note)}">{text(note, 300)}</td>'] if note else []
         if rows:
             cards = "".join(f"<tr><td>{_card(f'<tr>{row}</tr>')}</td></tr>" for row in rows)
-            self.graph.attr(
-                label=f'<<table border="0"><tr><td height="8"></td></tr>{cards}</table>>'
-            )
-        return Picture(self.graph.source)
+            self.dot.attr(label=f'<<table border="0"><tr><td height="8"></td></tr>{cards}</table>>')
+        return Picture(self.dot.source)
 
     def _add_node(self, key: object, node: Value) -> None:
-        heading = f"<b>{text(self.view.name(node))}</b>"
+        heading = f"<b>{text(self.graph.name(node))}</b>"
         if node.op is not None:
             # A long sum breaks before a plus sign, or it would make the whole picture wide.
-            terms = re.split(r" (?=\+ )", self.view.expression(node))
+            terms = re.split(r" (?=\+ )", self.graph.expression(node))
             joiner = "<br/>" if sum(map(len, terms)) > LONGEST_LINE else " "
             heading += " = " + joiner.join(text(term, 100) for term in terms)
         rows = [("value", number(node.primal))]
@@ -115,7 +113,7 @@ class Canvas:
 
     def _add_part(self, part: Part) -> None:
         last = max(part.nodes, key=by_index)
-        rows = [("nodes", f"{len(part.nodes):,}"), ("the last", self.view.name(last))]
+        rows = [("nodes", f"{len(part.nodes):,}"), ("the last", self.graph.name(last))]
         fill = PAPER
         if self.kind:
             numbers = [self.colouring[node] for node in part.nodes]
@@ -140,11 +138,11 @@ class Canvas:
             '<<table border="0" cellspacing="0" cellpadding="1">'
             f'<tr><td colspan="2" align="left" balign="left">{heading}</td></tr>{cells}</table>>'
         )
-        self.graph.node(self.ids[key], label, id=self.ids[key], **look)
+        self.dot.node(self.ids[key], label, id=self.ids[key], **look)
 
     def _add_edge(self, parent: Value, node: Value, partial: float) -> None:
         carried = self.colouring.get(node if self.kind == "adjoint" else parent, 1.0) * partial
-        self.graph.edge(
+        self.dot.edge(
             self.ids[parent],
             self.ids[node],
             f"<{_card(f'<tr><td>{number(partial)}</td></tr>')}>",

@@ -9,8 +9,8 @@ from autodiff.core.value import Value
 from autodiff.output.notation import number, printable
 from autodiff.pictures.canvas import Canvas
 from autodiff.pictures.fold import fold
+from autodiff.pictures.named_graph import NamedGraph
 from autodiff.pictures.picture import Picture, can_render
-from autodiff.pictures.view import View
 
 MOST_NODES = 64
 MOST_NODES_EVER = 500  # Graphviz takes minutes over more.
@@ -29,27 +29,27 @@ def draw(root: Value, *, focus: Value | str | None = None, max_nodes: int = MOST
     >>> "x * x" in draw(x * x).svg
     True
     """
-    view = View(root)
-    canvas = Canvas(view, view.derivatives())
-    count = len(view.nodes)
+    graph = NamedGraph(root)
+    canvas = Canvas(graph, graph.derivatives())
+    count = len(graph.nodes)
     if focus is not None:
-        centre = _find(view, focus)
+        centre = _find(graph, focus)
         near = set(itertools.islice(_nearest_first(centre, breadth=4), NODES_IN_FOCUS))
-        canvas.add_nodes([node for node in view.nodes if node in near], NODES_IN_FOCUS)
+        canvas.add_nodes([node for node in graph.nodes if node in near], NODES_IN_FOCUS)
         return canvas.finish(
-            f"{view.name(centre)} and its nearest ancestors: {len(near)} of {count:,} nodes"
+            f"{graph.name(centre)} and its nearest ancestors: {len(near)} of {count:,} nodes"
         )
-    if count <= max_nodes and view.count_edges() <= EDGES_A_NODE * max_nodes:
+    if count <= max_nodes and graph.count_edges() <= EDGES_A_NODE * max_nodes:
         if count > MOST_NODES_EVER:
             raise ValueError(
                 f"{count:,} nodes are too many to draw one by one; the most is {MOST_NODES_EVER}. "
                 "Leave max_nodes out for a summary, and open its parts with focus="
             )
-        canvas.add_nodes(view.nodes)
+        canvas.add_nodes(graph.nodes)
         return canvas.finish()
-    parts, edges = fold(view.nodes)
+    parts, edges = fold(graph.nodes)
     canvas.add_parts(parts, edges)
-    example = view.name(
+    example = graph.name(
         max(parts, key=lambda part: (bool(part.nodes[0].op), len(part.nodes))).nodes[-1]
     )
     return canvas.finish(
@@ -98,9 +98,9 @@ def _nearest_first(centre: Value, breadth: int) -> Iterator[Value]:
                 nodes.append(parent)
 
 
-def _find(view: View, focus: Value | str) -> Value:
-    for node in reversed(view.nodes):
-        if node is focus or (isinstance(focus, str) and focus in (view.name(node), node.label)):
+def _find(graph: NamedGraph, focus: Value | str) -> Value:
+    for node in reversed(graph.nodes):
+        if node is focus or (isinstance(focus, str) and focus in (graph.name(node), node.label)):
             return node
     raise ValueError(
         f"the graph has no node {focus!r}: give one of its Values, or a name from ad.table"

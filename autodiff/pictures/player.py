@@ -1,34 +1,50 @@
-"""The player's HTML: a still picture, and a script that swaps it for a live one."""
+"""The player's steps, and its HTML: a still picture, and a script that swaps it for a live one."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from autodiff.output.notation import number
+from autodiff.core.value import Value
+from autodiff.output.notation import for_stdout, number
 from autodiff.pictures.canvas import Canvas
 from autodiff.pictures.colours import PAPER, Scale
-from autodiff.pictures.view import View
-
-if TYPE_CHECKING:
-    from autodiff.pictures.steps import Step
+from autodiff.pictures.named_graph import NamedGraph
 
 POINTS_A_DIGIT = 7
 
 
-def fragment(view: View, kind: str, frames: Sequence[Step]) -> str:
+@dataclass(frozen=True, repr=False)
+class Step:
+    """One operation's turn in a sweep.
+
+    Attributes:
+        node: The node whose turn it is.
+        state: Every node's adjoint or tangent after this step, indexed by node.
+        lines: The node's expression, and then the chain rule with this step's numbers in it.
+    """
+
+    node: Value
+    state: dict[Value, float]
+    lines: list[str]
+
+    def __repr__(self) -> str:
+        return for_stdout("\n    ".join(self.lines))
+
+
+def fragment(graph: NamedGraph, kind: str, frames: Sequence[Step]) -> str:
     """A player to put in any page. The first frame is the seed, and each other is a step."""
-    canvas = Canvas(view, {kind: frames[-1].state})
+    canvas = Canvas(graph, {kind: frames[-1].state})
     every_number = [x for frame in frames for x in frame.state.values()]
     canvas.scale = Scale(every_number)
     canvas.number_width = POINTS_A_DIGIT * max(len(number(x)) for x in set(every_number))
-    canvas.add_nodes(view.nodes)
+    canvas.add_nodes(graph.nodes)
     picture = canvas.finish()
 
     # The script is sent only what changes at each step. A node not yet reached stays pale.
-    start = [view.root] if kind == "adjoint" else [node for node in view.nodes if node.op is None]
+    start = [graph.root] if kind == "adjoint" else [node for node in graph.nodes if node.op is None]
     script_frames = []
     for frame in frames:
         is_seed = frame is frames[0]

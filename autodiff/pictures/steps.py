@@ -2,44 +2,26 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, SupportsFloat, overload
 
 from autodiff.core import sweeps
 from autodiff.core.value import Value
 from autodiff.output.files import write_atomically
-from autodiff.output.notation import for_stdout, number
+from autodiff.output.notation import number
 from autodiff.pictures import player
-from autodiff.pictures.view import View
+from autodiff.pictures.named_graph import NamedGraph
+from autodiff.pictures.player import Step
 
 MOST_NODES = 150
 MOST_EDGES = 450
 
 
-@dataclass(frozen=True, repr=False)
-class Step:
-    """One operation's turn in a sweep.
-
-    Attributes:
-        node: The node whose turn it is.
-        state: Every node's adjoint or tangent after this step, indexed by node.
-        lines: The node's expression, and then the chain rule with this step's numbers in it.
-    """
-
-    node: Value
-    state: dict[Value, float]
-    lines: list[str]
-
-    def __repr__(self) -> str:
-        return for_stdout("\n    ".join(self.lines))
-
-
 class Steps(Sequence[Step]):
     """The steps of a sweep. They print as text, and show as a player in a notebook."""
 
-    def __init__(self, view: View, kind: str, seed: Step, steps: list[Step]) -> None:
-        self._view, self._kind, self._seed, self._steps = view, kind, seed, steps
+    def __init__(self, graph: NamedGraph, kind: str, seed: Step, steps: list[Step]) -> None:
+        self._graph, self._kind, self._seed, self._steps = graph, kind, seed, steps
 
     @overload
     def __getitem__(self, position: int) -> Step: ...
@@ -63,7 +45,7 @@ class Steps(Sequence[Step]):
         write_atomically(path, self.html.encode())
 
     def _repr_html_(self) -> str:
-        return player.fragment(self._view, self._kind, [self._seed, *self])
+        return player.fragment(self._graph, self._kind, [self._seed, *self])
 
     def __repr__(self) -> str:
         return "\n".join([repr(self._seed), *(f"{i}. {step}" for i, step in enumerate(self, 1))])
@@ -81,14 +63,14 @@ def steps(root: Value, direction: Mapping[Value, SupportsFloat] | None = None) -
         adjoint of x += adjoint of v2 × ∂v2/∂x:  0 + 1 × 3 = 3
         adjoint of x += adjoint of v2 × ∂v2/∂x:  3 + 1 × 3 = 6
     """
-    view = View(root)
-    if len(view.nodes) > MOST_NODES or view.count_edges() > MOST_EDGES:
+    graph = NamedGraph(root)
+    if len(graph.nodes) > MOST_NODES or graph.count_edges() > MOST_EDGES:
         raise ValueError(
-            f"this graph has {len(view.nodes):,} nodes and {view.count_edges():,} edges; "
+            f"this graph has {len(graph.nodes):,} nodes and {graph.count_edges():,} edges; "
             f"the player takes {MOST_NODES} and {MOST_EDGES}. Step through a smaller example, "
             "such as one neuron on one row, or see this one folded with ad.draw"
         )
-    return _reverse(view) if direction is None else _forward(view, direction)
+    return _reverse(graph) if direction is None else _forward(graph, direction)
 
 
 class _Watched(dict[Value, Any]):
@@ -101,47 +83,47 @@ class _Watched(dict[Value, Any]):
         super().__setitem__(node, adjoint)
 
 
-def _reverse(view: View) -> Steps:
-    sweeps.adjoints_of(view.root)  # For its error, if there is no gradient.
-    adjoints = _Watched({node: float(node is view.root) for node in view.nodes})
-    start = f"Start: the adjoint of the result {view.name(view.root)} is 1, and all others are 0."
-    seed, taken = Step(view.root, dict(adjoints), [start]), []
-    for node in reversed([node for node in view.nodes if node.op]):
+def _reverse(graph: NamedGraph) -> Steps:
+    sweeps.adjoints_of(graph.root)  # For its error, if there is no gradient.
+    adjoints = _Watched({node: float(node is graph.root) for node in graph.nodes})
+    start = f"Start: the adjoint of the result {graph.name(graph.root)} is 1, and all others are 0."
+    seed, taken = Step(graph.root, dict(adjoints), [start]), []
+    for node in reversed([node for node in graph.nodes if node.op]):
         adjoints.changes = []
         sweeps.reverse_sweep([node], adjoints)
-        name = view.name(node)
-        lines = [f"{name} = {view.expression(node)}"]
+        name = graph.name(node)
+        lines = [f"{name} = {graph.expression(node)}"]
         for (parent, partial), (before, after) in zip(node.edges(), adjoints.changes, strict=True):
-            target = view.name(parent)
+            target = graph.name(parent)
             lines.append(
                 f"adjoint of {target} += adjoint of {name} × ∂{name}/∂{target}:"
                 f"  {number(before)} + {_product(adjoints[node], partial)} = {number(after)}"
             )
         taken.append(Step(node, dict(adjoints), lines))
-    return Steps(view, "adjoint", seed, taken)
+    return Steps(graph, "adjoint", seed, taken)
 
 
-def _forward(view: View, direction: Mapping[Value, SupportsFloat]) -> Steps:
-    final = sweeps.tangents_of(view.root, direction)
-    tangents = {node: final[node] for node in view.nodes if node.op is None}
-    zeros = dict.fromkeys(view.nodes, 0.0)
+def _forward(graph: NamedGraph, direction: Mapping[Value, SupportsFloat]) -> Steps:
+    final = sweeps.tangents_of(graph.root, direction)
+    tangents = {node: final[node] for node in graph.nodes if node.op is None}
+    zeros = dict.fromkeys(graph.nodes, 0.0)
     moving = [
-        f"the tangent of {view.name(leaf)} is {number(t)}, " for leaf, t in tangents.items() if t
+        f"the tangent of {graph.name(leaf)} is {number(t)}, " for leaf, t in tangents.items() if t
     ]
     start = f"Start: {''.join(moving)}{'and all others' if moving else 'all tangents'} are 0."
-    seed, taken = Step(view.root, zeros | tangents, [start]), []
-    for node in [node for node in view.nodes if node.op]:
+    seed, taken = Step(graph.root, zeros | tangents, [start]), []
+    for node in [node for node in graph.nodes if node.op]:
         sweeps.forward_sweep([node], tangents)
-        name, edges = view.name(node), node.edges()
-        rule = [f"∂{name}/∂{view.name(x)} × tangent of {view.name(x)}" for x, _ in edges]
+        name, edges = graph.name(node), node.edges()
+        rule = [f"∂{name}/∂{graph.name(x)} × tangent of {graph.name(x)}" for x, _ in edges]
         numbers = [_product(partial, tangents[parent]) for parent, partial in edges]
         lines = [
-            f"{name} = {view.expression(node)}",
+            f"{name} = {graph.expression(node)}",
             f"tangent of {name} = {' + '.join(rule) or 0}",
             f"= {' + '.join(numbers) or 0} = {number(tangents[node])}",
         ]
         taken.append(Step(node, zeros | tangents, lines))
-    return Steps(view, "tangent", seed, taken)
+    return Steps(graph, "tangent", seed, taken)
 
 
 def _product(*factors: float) -> str:

@@ -4,7 +4,7 @@ import html
 
 from autodiff.core.value import Value
 from autodiff.output.notation import abridged, columns, for_stdout, number
-from autodiff.pictures.view import View
+from autodiff.pictures.named_graph import NamedGraph
 
 MOST_ROWS = 60
 
@@ -55,21 +55,21 @@ def table(root: Value, max_rows: int = MOST_ROWS) -> Table:
     v2    log(x)      1.099  x: 0.3333       2
     v3    2 * v2      2.197  v2: 2           1
     """
-    view = View(root)
-    derivatives = view.derivatives()
+    graph = NamedGraph(root)
+    derivatives = graph.derivatives()
     headings = ["node", "expression", "value", "local partials", *derivatives]
 
     def row(node: Value) -> list[str]:
         partials = abridged(
-            node.edges(), lambda edge: f"{view.name(edge[0])}: {number(edge[1])}", ", "
+            node.edges(), lambda edge: f"{graph.name(edge[0])}: {number(edge[1])}", ", "
         )
-        cells = [view.name(node), view.expression(node), number(node.primal), partials]
+        cells = [graph.name(node), graph.expression(node), number(node.primal), partials]
         return cells + [number(numbers[node]) for numbers in derivatives.values()]
 
-    count = len(view.nodes)
+    count = len(graph.nodes)
     if count <= max_rows:
-        return Table([headings, *map(row, view.nodes)])
-    first, last = view.nodes[: max_rows // 2], view.nodes[count - (max_rows + 1) // 2 :]
+        return Table([headings, *map(row, graph.nodes)])
+    first, last = graph.nodes[: max_rows // 2], graph.nodes[count - (max_rows + 1) // 2 :]
     return Table(
         [headings, *map(row, first), ["…"] * len(headings), *map(row, last)],
         f"{count - max_rows:,} of {count:,} nodes are left out. "

@@ -4,7 +4,7 @@ from autodiff.core.value import Value
 from autodiff.output.notation import expression, inputs_first, namer
 
 
-class View:
+class NamedGraph:
     """A graph's nodes in the textbook's order, their names, and which sweeps have run."""
 
     def __init__(self, root: Value) -> None:
