@@ -50,7 +50,8 @@ class Neuron(Module):
         nonlin: bool = True,
     ) -> None:
         self.activation = activation_function(activation if nonlin else None)
-        self.w = [Value(w) for w in draw_weights(nin, 1, self.activation, init, rng)[0].tolist()]
+        weights = draw_weights(nin, 1, self.activation, init, rng)[0]
+        self.w: list[Value] = ad.IdentityList(map(Value, weights.tolist()))
         self.b = Value(0.0)
 
     def __call__(self, x: Any) -> Any:

@@ -143,8 +143,9 @@ def _count(nodes: list[Value], inputs: list[Value], root: Value) -> OpCount:
         tally = phases["partials"]
         operands = [Ticker(x.primal, tally) if isinstance(x, Value) else x for x in node.operands]
         # The partials of a many-operand node come from one rule, and share its cost evenly.
+        groups = [positions] if isinstance(node.op, Variadic) else [[i] for i in positions]
         partials = []
-        for group in [positions] if isinstance(node.op, Variadic) else [[i] for i in positions]:
+        for group in groups:
             before = tally.total()
             partials += node.op.partials(operands, Ticker(node.primal, tally), group)
             c = max(c, math.ceil((tally.total() - before) / len(group)))
@@ -152,7 +153,7 @@ def _count(nodes: list[Value], inputs: list[Value], root: Value) -> OpCount:
 
     for node in nodes:
         if node.op is not None:
-            Ticker(0.0, phases["value"])._apply(node.op, node.operands)
+            node.op.apply([Ticker(number_in(x), phases["value"]) for x in node.operands])
 
     twins = rederive(root.nodes(), inputs, ticking_partials)
     graph = list(twins.values())

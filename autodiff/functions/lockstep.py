@@ -13,11 +13,12 @@ from typing import Any, NoReturn
 
 from autodiff.core import catalogue
 from autodiff.core.backstage.coercion import number_in
-from autodiff.core.operation import Operation, Variadic
+from autodiff.core.operation import Operation
 from autodiff.core.scalar import Scalar
 from autodiff.functions import many as functions
 from autodiff.functions.structure import flatten
 
+_ARITHMETIC = {catalogue.add, catalogue.sub, catalogue.mul, catalogue.div}
 _COMPARISONS = {
     catalogue.less: operator.lt,
     catalogue.less_equal: operator.le,
@@ -134,8 +135,8 @@ def _apply_to_row(op: Operation, *operands: Any) -> Any:
         return functions.where(*operands)
     if op is catalogue.pick:
         return functions.pick(operands[1:], operands[0])
-    if len(operands) == 2 and not isinstance(op, Variadic) and isinstance(operands[0], Scalar):
-        return operands[0]._binary(op, *operands)  # The same as below, but quicker.
+    if op in _ARITHMETIC and isinstance(operands[0], Scalar):
+        return op.compute(*operands)  # `x * y` is the same as below, but quicker.
     return op.apply(operands)
 
 

@@ -8,7 +8,8 @@ from typing import Any
 from autodiff.arrays import containers
 from autodiff.arrays.dispatch import elementwise, is_array
 from autodiff.core import catalogue
-from autodiff.core.backstage.coercion import Number, bare, number_in, settle
+from autodiff.core.backstage.choosing import choose
+from autodiff.core.backstage.coercion import Number, bare
 from autodiff.core.operation import Operation
 from autodiff.core.value import Value
 from autodiff.errors import DomainError
@@ -88,7 +89,7 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     test = bare(condition)
     if isinstance(test, Number):
         return catalogue.where(test, a, b)
-    return _choose(catalogue.where, test, [a, b], 0 if test else 1)
+    return choose(catalogue.where, test, [a, b], 0 if test else 1)
 
 
 def pick(xs: Iterable[Any], index: Any) -> Any:
@@ -113,7 +114,7 @@ def pick(xs: Iterable[Any], index: Any) -> Any:
         )
     if has_rows:
         return list(containers.by_position(entries[int(position)]))
-    return _choose(catalogue.pick, position % size, list(entries), int(position) % size)
+    return choose(catalogue.pick, position % size, list(entries), int(position) % size)
 
 
 def assign(leaf: Value, new: Any) -> None:
@@ -122,15 +123,6 @@ def assign(leaf: Value, new: Any) -> None:
     if type(number) is float and not math.isfinite(number):
         raise DomainError(f"cannot assign {number} to {leaf!r}")
     leaf.data = number
-
-
-def _choose(op: Operation, selector: float, options: list[Any], chosen: int) -> Any:
-    # The options not chosen become constants, so no sweep can reach their slopes.
-    operands = [selector, *(x if i == chosen else number_in(x) for i, x in enumerate(options))]
-    leader, settled = settle(operands)
-    if leader is None:  # The result is still of the options' kind, though a plain one was chosen.
-        leader, _ = settle(options)
-    return op.apply(settled) if leader is None else leader._apply(op, settled)
 
 
 def _reduce(op: Operation, xs: list[Any]) -> Any:

@@ -21,14 +21,15 @@ class Structure(NamedTuple):
 
     def rebuild(self, numbers: Iterable[Any]) -> Any:
         """Containers of this structure, holding these numbers."""
-        return self._take(iter(numbers))
+        return self.take_from(iter(numbers))
 
-    def _take(self, numbers: Iterator[Any]) -> Any:
+    def take_from(self, numbers: Iterator[Any]) -> Any:
+        """The same, using up only as many of the numbers as it has room for."""
         if self.kind == "number":
             return next(numbers)
         if self.kind == "array":
             return as_array(list(itertools.islice(numbers, math.prod(self.keys))), self.keys)
-        return self.holding([child._take(numbers) for child in self.children])
+        return self.holding([child.take_from(numbers) for child in self.children])
 
     def holding(self, children: list[Any]) -> Any:
         """A container of this kind, with these children."""

@@ -57,10 +57,14 @@ class Picture:
     def _repr_svg_(self) -> str:
         return self.svg
 
-    def _repr_html_(self, alt: str = "A drawing") -> str:
+    def _repr_html_(self) -> str:
+        return self.as_image("A drawing")
+
+    def as_image(self, alt: str) -> str:
+        """The drawing as an HTML image, with this description."""
         # A notebook that is not trusted hides SVG, but shows it as an image.
         source = "data:image/svg+xml;base64," + base64.b64encode(self.svg.encode()).decode()
-        return f'<img alt="{alt}" style="max-width: 100%" src="{source}">'
+        return f'<img alt="{html.escape(alt)}" style="max-width: 100%" src="{source}">'
 
     def __repr__(self) -> str:
         return "<Picture: it shows itself in a notebook; here, use .save('picture.svg')>"

@@ -70,7 +70,7 @@ def fragment(graph: NamedGraph, kind: str, frames: Sequence[Step]) -> str:
     }
     # With no "<" left in the data, no label can close its element.
     safe_json = json.dumps(data).replace("<", "\\u003c")
-    still = picture._repr_html_(alt=f"The graph, with every {kind}")
+    still = picture.as_image(f"The graph, with every {kind}")
     return (
         '<div class="autodiff-player tex2jax_ignore mathjax_ignore">\n'
         f"{still}\n"

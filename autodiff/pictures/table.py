@@ -25,6 +25,12 @@ class Table:
         return f"{columns(self.rows)}\n{for_stdout(self.note)}".rstrip()
 
     def _repr_html_(self) -> str:
+        return self.html
+
+    @property
+    def html(self) -> str:
+        """The table as HTML."""
+
         def line(cells: list[str], tag: str) -> str:
             parts = (
                 f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>' for cell in cells

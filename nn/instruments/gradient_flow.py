@@ -60,7 +60,7 @@ class GradientFlow:
         return repr(self._table())
 
     def _repr_html_(self) -> str:
-        return self._table()._repr_html_()
+        return self._table().html
 
 
 def gradient_flow(

@@ -289,3 +289,8 @@ def test_a_function_maps_over_the_list_of_parameters():
 def test_a_huge_normalisation_is_refused(kind):
     with pytest.raises(ValueError, match="5,000,002 parameters"):
         kind(2_500_001)
+
+
+def test_a_neurons_weights_are_found_by_identity():
+    neuron = nn.Neuron(3, init=0)
+    assert neuron.w.index(neuron.w[2]) == 2 and neuron.b not in neuron.w
