@@ -35,7 +35,8 @@ class Linearisation:
 
         # What the sweeps run over: the graph itself, or its twin whose partials are Values.
         self.inputs, self.outputs, self.nodes = arguments, self.results, graph
-        self.nested = not self._has_numbers or any(node.index < start for node in graph[:1])
+        reads_an_older_node = bool(graph) and graph[0].index < start  # The oldest comes first.
+        self.nested = reads_an_older_node or not self._has_numbers
         if self.nested:
             twins = rederive(graph, arguments, _partials_as_values)
             self.inputs = [twins[node] for node in arguments]
@@ -94,9 +95,8 @@ def results_of(f: Callable[..., Any], args: Sequence[Any]) -> tuple[list[Value],
 def leaves_for(args: Sequence[Any]) -> tuple[list[Value], Structure]:
     """A leaf for every number in the arguments. One that is a leaf already stands for itself."""
     numbers, structure = flatten(tuple(args), for_a_call=True)
-    return [
-        x if isinstance(x, Value) and not x.op else Value(number_in(x)) for x in numbers
-    ], structure
+    leaves = [x if isinstance(x, Value) and not x.op else Value(number_in(x)) for x in numbers]
+    return leaves, structure
 
 
 def as_node(number: Any) -> Value:

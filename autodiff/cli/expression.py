@@ -26,11 +26,8 @@ OPERATORS: dict[type, Operation] = {
     ast.UAdd: catalogue.pos,
 }
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{
-        name: op
-        for name, op in catalogue.OPERATIONS.items()
-        if op.rules and all(op.rules) and not op.symbol
-    },
+    # Every function of the catalogue that has a derivative, and then other spellings.
+    **{name: op for name, op in catalogue.FUNCTIONS.items() if all(op.rules)},
     "ln": catalogue.log,
     "arcsin": catalogue.asin,
     "arccos": catalogue.acos,
@@ -104,6 +101,7 @@ def evaluate(text: str, variables: Mapping[str, Any]) -> Any:
         else:
             function, operands = _call_of(node, words, variables)
             if operands[0] not in values:
+                # In a + b + c the first operand is the rest of a chain, which is no nesting.
                 first_depth = depth if isinstance(node, ast.BinOp) else depth + 1
                 stack += [(operand, depth + 1) for operand in reversed(operands[1:])]
                 stack.append((operands[0], first_depth))
@@ -131,7 +129,10 @@ def _parse(text: str) -> tuple[ast.expr, dict[str, str]]:
             hint = _HINTS.get(word, "the operators are + - * / and ^")
             raise ExpressionError(f"cannot read {word!r}: {hint}")
         _check_neighbours(previous, word)
-        depth += (word == "(") - (word == ")")
+        if word == "(":
+            depth += 1
+        elif word == ")":
+            depth -= 1
         if depth < 0:
             raise ExpressionError("a ')' has no '(' before it")
         if depth > DEEPEST:
@@ -200,7 +201,10 @@ def _call_of(
         if word in variables or word in CONSTANTS:
             raise ExpressionError(f"{name} is no function: to multiply, write {name}*(…)")
         raise ExpressionError(f"unknown function {name}; there are {', '.join(sorted(FUNCTIONS))}")
-    wanted = len(function.rules) if isinstance(function, Operation) else len(node.args) or 1
+    if isinstance(function, Operation):
+        wanted = len(function.rules)
+    else:  # max, sum and their like take one argument or more.
+        wanted = max(len(node.args), 1)
     if len(node.args) != wanted:
         raise ExpressionError(f"{name} takes {wanted} argument(s), not {len(node.args)}")
     return function, node.args

@@ -42,11 +42,11 @@ class Structure(NamedTuple):
         """The shape of the array that holds the same numbers; None for a dict or a ragged list."""
         if self.kind in ("number", "array"):
             return self.keys
-        shapes = {child.shape for child in self.children} or {()}
-        inner = shapes.pop()
-        return (
-            None if self.kind is dict or shapes or inner is None else (len(self.children), *inner)
-        )
+        shapes = {child.shape for child in self.children}
+        if self.kind is dict or len(shapes) > 1:
+            return None
+        inner = shapes.pop() if shapes else ()
+        return None if inner is None else (len(self.children), *inner)
 
     def paths(self) -> list[str]:
         """How to reach each number: `['w'][0]`."""

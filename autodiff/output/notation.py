@@ -30,7 +30,7 @@ def number(x: float) -> str:
         return "undefined"
     if x % 1 == 0 and abs(x) < 1e6:
         return str(int(x))
-    return re.sub(r"e\+?(-?)0*", r"e\1", f"{x + 0.0:.4g}")
+    return re.sub(r"e\+?(-?)0*", r"e\1", f"{x:.4g}")  # e+05 becomes e5, and e-09 becomes e-9.
 
 
 def printable(text: object, longest: int = LONGEST_NAME) -> str:
@@ -80,10 +80,10 @@ def expression(node: Value, name: Callable[[Value], str]) -> str:
 
     kind, symbol = printable(node.op.name), node.op.symbol
     infix = bool(symbol) or node.op is catalogue.dot or node.op is catalogue.sum
+    if symbol and len(operands) == 1:
+        return symbol + term(operands[0])
     if symbol:
-        return (
-            f" {symbol} ".join(map(term, operands)) if operands[1:] else symbol + term(operands[0])
-        )
+        return f" {symbol} ".join(map(term, operands))
     if node.op is catalogue.dot:
         half = len(operands) // 2
 
@@ -111,12 +111,11 @@ def columns(rows: Iterable[Sequence[object]]) -> str:
     cells = [[for_stdout(str(cell)) for cell in row] for row in rows]
     widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * size for size in widths])
-    return "\n".join(
-        "  ".join(
-            cell + " " * (size - width(cell)) for cell, size in zip(row, widths, strict=True)
-        ).rstrip()
-        for row in cells
-    )
+    lines = []
+    for row in cells:
+        padded = [cell + " " * (size - width(cell)) for cell, size in zip(row, widths, strict=True)]
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)
 
 
 def width(text: str) -> int:

@@ -49,9 +49,9 @@ def draw(root: Value, *, focus: Value | str | None = None, max_nodes: int = MOST
         return canvas.finish()
     parts, edges = fold(graph.nodes)
     canvas.add_parts(parts, edges)
-    example = graph.name(
-        max(parts, key=lambda part: (bool(part.nodes[0].op), len(part.nodes))).nodes[-1]
-    )
+    operations = [part for part in parts if part.nodes[0].op]
+    largest = max(operations or parts, key=lambda part: len(part.nodes))
+    example = graph.name(largest.nodes[-1])
     return canvas.finish(
         f"{count:,} nodes, folded into {len(parts)} boxes. "
         f"To open one, name a node in it: ad.draw(root, focus={example!r})"

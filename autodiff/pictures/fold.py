@@ -5,6 +5,7 @@ one part (a layer). A stretch of parts that repeats becomes its first step, its 
 step. Whatever is still too long is cut into equal stretches.
 """
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -72,14 +73,12 @@ def _with_activations(
     readers = Counter(source for part in parts for source in sources[part])
     joined = set()
     for part in parts:
-        layer, *others = sources[part] or [None]
-        is_sole_reader = layer is not None and not others and readers[layer] == 1
-        if (
-            layer
-            and is_sole_reader
-            and layer.title == "dot"
-            and len(layer.nodes) == len(part.nodes)
-        ):
+        if len(sources[part]) != 1:
+            continue
+        (layer,) = sources[part]
+        if layer is None or layer.title != "dot":
+            continue
+        if readers[layer] == 1 and len(layer.nodes) == len(part.nodes):
             layer.title += f" → {part.title}"
             layer.nodes += part.nodes
             joined.add(part)
@@ -93,6 +92,7 @@ def _repeats(parts: list[Part]) -> list[Part]:
         letters.setdefault((part.title, len(part.nodes)), chr(len(letters))) for part in parts
     )
     folded, done = [], 0
+    # The shortest stretch that is followed by three or more copies of itself
     for run in re.finditer(rf"(.{{1,{LONGEST_STEP}}}?)\1{{3,}}", word, re.S):
         (start, end), period = run.span(), len(run[1])
         steps = (end - start) // period
@@ -107,7 +107,7 @@ def _repeats(parts: list[Part]) -> list[Part]:
 
 def _stretches(parts: list[Part]) -> list[Part]:
     *body, result = parts
-    size = -(-len(body) // (MOST_PARTS // 3))
+    size = math.ceil(len(body) / (MOST_PARTS // 3))
     stretches = [body[start : start + size] for start in range(0, len(body), size)]
     return [*(_merge(_summary(stretch), stretch) for stretch in stretches), result]
 

@@ -48,7 +48,12 @@ def fragment(graph: NamedGraph, kind: str, frames: Sequence[Step]) -> str:
     script_frames = []
     for frame in frames:
         is_seed = frame is frames[0]
-        changed = start if is_seed else frame.node.parents if kind == "adjoint" else [frame.node]
+        if is_seed:
+            changed = start
+        elif kind == "adjoint":
+            changed = list(frame.node.parents)
+        else:
+            changed = [frame.node]
         script_frames.append(
             {
                 "node": None if is_seed else canvas.ids[frame.node],

@@ -95,10 +95,13 @@ def gradient_flow(
                 activity += share * data_of(shares)
             gradient = grad_of(leaves)
     partial_in = dict(zip(leaves, gradient.tolist(), strict=True))
-    norms = [math.hypot(*map(partial_in.__getitem__, part)) for part in weights]
+    norms = [math.hypot(*(partial_in[w] for w in part)) for part in weights]
 
-    ends = np.cumsum([len(layer.neurons) for layer in layers])
-    alive, saturation = (np.split(half, ends[:-1]) for half in np.split(activity, 2))
-    dead = [np.mean(part == 0) for part in alive]
-    saturated = [np.mean(part) for part in saturation]
-    return GradientFlow(list(map(repr, layers)), *map(np.array, (norms, dead, saturated)))
+    alive, saturated = np.split(activity, 2)
+    boundaries = np.cumsum([len(layer.neurons) for layer in layers])[:-1]
+    return GradientFlow(
+        layers=[repr(layer) for layer in layers],
+        norms=np.array(norms),
+        dead=np.array([np.mean(part == 0) for part in np.split(alive, boundaries)]),
+        saturated=np.array([np.mean(part) for part in np.split(saturated, boundaries)]),
+    )

@@ -58,8 +58,7 @@ def check_fit(model: Module, loss: Loss, X: Floats, y: Any, prefix: str = "") ->
         raise TypeError(f"loss must be a function such as nn.cross_entropy, not {loss!r}")
     try:
         output = _first_output(model, X)
-        odd = [0] if y.ndim > 1 else [y.argmin(), y.argmax(), abs(y).argmin(), (y % 1).argmax()]
-        for row in sorted(set(odd)):
+        for row in _oddest_rows(y):
             try:
                 result = loss(output, rows_of(y[row : row + 1])[0])
             except (ValueError, IndexError) as error:
@@ -71,6 +70,14 @@ def check_fit(model: Module, loss: Loss, X: Floats, y: Any, prefix: str = "") ->
                 )
     except ad.DomainError:
         pass  # No matter of shapes or labels: the step that meets it will report it.
+
+
+def _oddest_rows(y: Any) -> list[int]:
+    """The rows whose targets a loss is most likely to refuse."""
+    if y.ndim > 1:
+        return [0]
+    nearest_zero, least_whole = abs(y).argmin(), (y % 1).argmax()
+    return sorted({y.argmin(), y.argmax(), nearest_zero, least_whole})
 
 
 def _first_output(model: Module, X: Floats) -> Any:

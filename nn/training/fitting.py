@@ -86,7 +86,7 @@ def fit(
         compiler = Compiler(compile, model, loss)
         task = Task(model, X, y, loss, optimizer, _decay(model, optimizer, weight_decay), clip)
         if clip is not None:
-            clipping_factor(1.0, clip)
+            clipping_factor(1.0, clip)  # For its error, if `clip` is no norm.
         shuffler = generator(rng) if shuffle else None
         validate = None if validation is None else _validator(model, loss, compiler, *validation)
 
@@ -142,7 +142,8 @@ def _batches(sizes: list[int], epochs: int, shuffler: np.random.Generator | None
     orders = np.tile(np.arange(sum(sizes)), (epochs, 1))
     if shuffler is not None:
         shuffler.permuted(orders, axis=1, out=orders)
-    filled = np.arange(max(sizes)) < np.array(sizes * epochs)[:, None]
+    size_of_each_step = np.tile(sizes, epochs)
+    filled = np.arange(max(sizes)) < size_of_each_step[:, None]
     batches = np.full(filled.shape, -1)
     batches[filled] = orders.ravel()
     return batches

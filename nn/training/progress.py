@@ -16,7 +16,8 @@ class Progress:
         shown = shown and self.stream is not None  # Under pythonw there is none.
         self.epochs = epochs
         as_lines = shown and not (in_notebook or self.stream.isatty())
-        self.lines_due = sorted({math.ceil(epochs * i / 10) for i in range(1, 11) if as_lines})
+        tenths = {math.ceil(epochs * i / 10) for i in range(1, 11)}
+        self.lines_due = sorted(tenths) if as_lines else []  # The epochs that get a line
         self.bar = tqdm(
             total=epochs * steps,
             unit="step",

@@ -10,6 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autodiff.cli import main
+from autodiff.cli.expression import evaluate
+from autodiff.core import catalogue
 
 
 def run(*argv):
@@ -103,3 +105,10 @@ PIECES = [*"xy12e.+-*/^(),= ²×", "**", "sin(", "max(", "1e308", "()"]
 def test_any_text_is_answered_or_refused(expression, value):
     status, out, err = run(expression, "x=-1", f"y={value}")
     assert (status, bool(out), len(err.splitlines())) in [(0, True, 0), (2, False, 1)]
+
+
+@pytest.mark.parametrize("name", sorted(catalogue.FUNCTIONS.keys() - {"stop_gradient"}))
+def test_the_command_knows_every_function_of_the_catalogue(name):
+    op = catalogue.FUNCTIONS[name]
+    arguments = [0.5] * len(op.rules)
+    assert evaluate(f"{name}({str(arguments)[1:-1]})", {}) == op.compute(*arguments)
