@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff import Value
-from nn.holders import globals_of, held_by, package_of, slots_of
+from nn.holders import globals_of, held_by, package_of, slot_names, slots_of
 from nn.initialisation import ACTIVATIONS
 
 PLAIN = frozenset([int, float, bool, str, type(None), np.float64])
@@ -108,11 +108,9 @@ class Contents:
         thing = part.thing
         if isinstance(thing, Value):
             (self.groups if thing.op is None else self.computed).append(part)
-        elif isinstance(thing, np.ndarray) and thing.dtype != object:
-            return
         elif isinstance(thing, LISTS) and _holds_only_leaves(thing):
             self.groups.append(part)
-        else:
+        elif not isinstance(thing, np.ndarray) or thing.dtype == object:
             self._seen[id(thing)] = thing
             self._open(part)
 
@@ -122,7 +120,7 @@ class Contents:
             self.modules.append(part)
             self._packages.add(package_of(type(thing).__module__))
             self._enter(part, self._inside(thing).items())
-            if slots_of(thing):
+            if slot_names(type(thing)):
                 self._holders.append(part)
         elif isinstance(thing, np.ndarray) and thing.ndim == 0:
             self._enter(part._replace(direct=False), [(0, thing.item())])
@@ -155,6 +153,13 @@ class Contents:
             if not known.issuperset(group.leaves):
                 known.update(group.leaves)
                 self.groups.append(group)
+
+
+class Modules(Contents):
+    """The walk for the modules alone. It passes over the weights, as naming them takes time."""
+
+    def _enter(self, parent: Part, children: Iterable[tuple[Any, Any]]) -> None:
+        super()._enter(parent, [(key, child) for key, child in children if not _is_weights(child)])
 
 
 class FirstValues(Contents):
@@ -223,10 +228,18 @@ def _is_leaf(thing: Any) -> bool:
     return isinstance(thing, Value) and thing.op is None
 
 
+def _is_weights(thing: Any) -> bool:
+    return isinstance(thing, Value) or (isinstance(thing, list) and _holds_only_leaves(thing))
+
+
 def _holds_only_leaves(things: Any) -> bool:
-    if getattr(things, "ndim", 1) == 0:
-        return False
-    for thing in _flat(things):  # Written out, since this loop is most of the walk's time.
+    if isinstance(things, np.ndarray):
+        if things.ndim == 0 or things.dtype != object:
+            return False
+        flat: Iterable[Any] = things.flat
+    else:
+        flat = things
+    for thing in flat:  # Written out, since this loop is most of the walk's time.
         if not isinstance(thing, Value) or thing.op is not None:
             return False
     return len(things) > 0

@@ -48,7 +48,9 @@ def attributes_of(thing: Any) -> dict[str, Any]:
 
 def slots_of(thing: Any) -> dict[str, Any]:
     """The attributes in an object's `__slots__` that have been set."""
-    return {name: getattr(thing, name) for name in _slots(thing.__class__) if hasattr(thing, name)}
+    return {
+        name: getattr(thing, name) for name in slot_names(thing.__class__) if hasattr(thing, name)
+    }
 
 
 def globals_of(function: types.FunctionType) -> dict[str, Any]:
@@ -57,6 +59,7 @@ def globals_of(function: types.FunctionType) -> dict[str, Any]:
     return {name: known[name] for name in _global_names(function.__code__) if name in known}
 
 
+@functools.cache
 def package_of(module_name: str) -> str:
     """The top-level package of a Python module."""
     return module_name.partition(".")[0]
@@ -85,7 +88,8 @@ def _global_names(code: types.CodeType) -> list[str]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _slots(kind: type) -> list[str]:
+def slot_names(kind: type) -> list[str]:
+    """The names in the `__slots__` of a class and its bases."""
     slotted = [base for base in kind.__mro__ if "__slots__" in vars(base)]
     members = [member for base in slotted for member in vars(base).items()]
     return [name for name, member in members if inspect.ismemberdescriptor(member)]

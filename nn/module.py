@@ -12,7 +12,7 @@ import numpy as np
 from autodiff import IdentityList, Value
 from nn import frames, modes, storage
 from nn.arrays import as_rows
-from nn.contents import Contents, Walkable, note_computed_values
+from nn.contents import Contents, Modules, Walkable, note_computed_values
 from nn.initialisation import activation_name, is_operation
 from nn.optimisers import Optimizer
 
@@ -79,7 +79,7 @@ class Module(Walkable):
 
     def modules(self) -> list[Module]:
         """This module and every module inside it, each once, in order."""
-        return IdentityList(part.thing for part in Contents(self).modules)
+        return IdentityList(part.thing for part in Modules(self).modules)
 
     def train(self, mode: bool = True) -> Self:
         """Put this module and every module inside it in training mode."""
