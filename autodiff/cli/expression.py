@@ -201,10 +201,8 @@ def _call_of(
         if word in variables or word in CONSTANTS:
             raise ExpressionError(f"{name} is no function: to multiply, write {name}*(…)")
         raise ExpressionError(f"unknown function {name}; there are {', '.join(sorted(FUNCTIONS))}")
-    if isinstance(function, Operation):
-        wanted = len(function.rules)
-    else:  # max, sum and their like take one argument or more.
-        wanted = max(len(node.args), 1)
+    # max, sum and their like take one argument or more.
+    wanted = len(function.rules) if isinstance(function, Operation) else max(len(node.args), 1)
     if len(node.args) != wanted:
         raise ExpressionError(f"{name} takes {wanted} argument(s), not {len(node.args)}")
     return function, node.args
