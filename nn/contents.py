@@ -118,9 +118,10 @@ class Contents:
         thing = part.thing
         if isinstance(thing, Walkable):
             self.modules.append(part)
-            self._packages.add(package_of(type(thing).__module__))
+            kind: type = type(thing)
+            self._packages.add(package_of(kind.__module__))
             self._enter(part, self._inside(thing).items())
-            if slot_names(type(thing)):
+            if slot_names(kind):
                 self._holders.append(part)
         elif isinstance(thing, np.ndarray) and thing.ndim == 0:
             self._enter(part._replace(direct=False), [(0, thing.item())])

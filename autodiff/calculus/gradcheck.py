@@ -36,6 +36,11 @@ class Row(NamedTuple):
     verdict: str
 
     @property
+    def derivatives(self) -> tuple[float, float, float]:
+        """The three answers."""
+        return self.reverse, self.forward, self.central
+
+    @property
     def error(self) -> float:
         """The larger of the two modes' distances from the central difference."""
         return max(abs(self.reverse - self.central), abs(self.forward - self.central))
@@ -72,7 +77,7 @@ class GradCheck:
         worst = sorted(self.rows, key=lambda row: (row.verdict == "ok", -row.error))[:MOST_ROWS]
         shown = self.rows if len(self.rows) <= MOST_ROWS else worst
         cells = [
-            [row.name, *(f"{x:.10g}" for x in row[1:4]), f"{row.error:.1e}", row.verdict]
+            [row.name, *(f"{x:.10g}" for x in row.derivatives), f"{row.error:.1e}", row.verdict]
             for row in shown
         ]
         lines = [columns([["input", "reverse", "forward", "central", "error", ""], *cells])]
@@ -170,7 +175,8 @@ class _Slopes:
     def judge(self, *claims: float) -> tuple[float, bool]:
         """A central difference (NaN if there is none), and whether it bears the claims out."""
         estimates = []
-        for scale in (max(1.0, abs(self.x)), min(1.0, abs(self.x)) or 1e-6):
+        large, small = max(1.0, abs(self.x)), min(1.0, abs(self.x))
+        for scale in (large, small or 1e-6):  # At x = 0, a scale of |x| would make no step.
             for step in (factor * scale for factor in STEPS):
                 below, above = self.x - step, self.x + step
                 try:

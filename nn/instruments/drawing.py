@@ -44,7 +44,10 @@ def draw(model: Module, by: Literal["weight", "gradient"] = "weight") -> Picture
     )
     sizes = [len(layers[0][0].w), *map(len, layers)]
     titles = ["inputs", *(activation_name(neurons[0].activation) for neurons in layers)]
-    across, down, diameter = (2.2, 1.3, "0.62") if labelled else (1.35, 0.46, "0.32")
+    if labelled:  # In inches: between columns, between rows, and a neuron's size
+        across, down, diameter = 2.2, 1.3, "0.62"
+    else:
+        across, down, diameter = 1.35, 0.46, "0.32"
     bottom = -down * (min(max(sizes), MOST_NEURONS) - 1) / 2 - 0.65
 
     def place(name: str, words: str, x: float, y: float, **look: str) -> None:
@@ -67,7 +70,9 @@ def draw(model: Module, by: Literal["weight", "gradient"] = "weight") -> Picture
     for column, size in enumerate(sizes):
         units = _shown(size)
         for row, unit in enumerate(units):
-            x, y = positions[column, unit] = column * across, ((len(units) - 1) / 2 - row) * down
+            middle_row = (len(units) - 1) / 2
+            x, y = column * across, (middle_row - row) * down
+            positions[column, unit] = x, y
             if unit is None:
                 place(f"rest{column}", f"{size - len(units) + 1} more", x, y)
                 continue
@@ -82,7 +87,8 @@ def draw(model: Module, by: Literal["weight", "gradient"] = "weight") -> Picture
                 continue
             # Gradients differ by powers of ten, and a root keeps the small ones in sight.
             strength = (abs(matrix[i, j]) / (largest or 1)) ** (1 if by == "weight" else 0.4)
-            colour = SIGNS[int(np.sign(matrix[i, j]))] + f"{round(70 + 185 * strength):02x}"
+            opacity = round(70 + 185 * strength)  # Out of 255
+            colour = SIGNS[int(np.sign(matrix[i, j]))] + f"{opacity:02x}"
             graph.edge(
                 f"n{column}_{j}",
                 f"n{column + 1}_{i}",
@@ -90,7 +96,8 @@ def draw(model: Module, by: Literal["weight", "gradient"] = "weight") -> Picture
                 penwidth=f"{0.4 + 4 * strength:.2f}",
             )
             if labelled:  # A third of the way along, where crossing edges are apart.
-                x, y = np.average([positions[column, j], positions[column + 1, i]], 0, [2, 1])
+                ends = [positions[column, j], positions[column + 1, i]]
+                x, y = np.average(ends, axis=0, weights=[2, 1])
                 place(f"w{column}_{i}_{j}", f"{matrix[i, j]:.3g}", x, y)
 
     key = f"{by}s: blue is positive, orange negative; width shows size, up to {largest:.3g}"
