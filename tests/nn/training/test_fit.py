@@ -120,3 +120,11 @@ def test_a_loss_that_is_undefined_from_the_start_is_not_blamed_on_divergence():
 def test_fit_needs_no_standard_error_and_its_history_prints_anywhere(monkeypatch, capsys):
     monkeypatch.setattr("sys.stderr", None)
     assert repr(train(nn.MLP(2, [3]), progress=True)).isascii() and not capsys.readouterr().out
+
+
+def test_the_warning_of_slow_training_points_at_the_caller():
+    noise = np.random.default_rng(0)
+    model = nn.Sequential(nn.Layer(2, 3, rng=0), lambda h: [x * noise.random() for x in h])
+    with pytest.warns(UserWarning, match="recorded graph") as caught:
+        nn.predict(model, X)
+    assert caught[0].filename == __file__
