@@ -1,6 +1,7 @@
 """Training and evaluating as compiled code, wherever that gives what the recorded graph would."""
 
 import contextlib
+import inspect
 import math
 import os
 import time
@@ -221,6 +222,6 @@ class Trainer:
 
 
 def _is_users(frame: traceback.FrameSummary) -> bool:
-    ours = os.path.dirname(os.path.dirname(__file__)), os.path.dirname(ad.__file__)
+    ours = os.path.dirname(os.path.dirname(__file__)), os.path.dirname(inspect.getfile(ad))
     folders = (folder + os.sep for folder in ours)
     return not frame.filename.startswith(tuple(folders))
