@@ -8,6 +8,7 @@
 (4, 2)
 """
 
+from nn import training
 from nn.attention import SelfAttention
 from nn.containers import Residual, Sequential
 from nn.convolution import Conv2d, Flatten, MaxPool2d
@@ -29,6 +30,10 @@ from nn.normalisation import BatchNorm, LayerNorm
 from nn.optimisers import SGD, Adam, Optimizer, clip_grad_norm
 from nn.perceptron import MLP, Layer, Neuron, relu_interpolant
 from nn.training import History, fit, predict
+
+# A pickle from 0.1.0 looks for it there. The table in autodiff/pickling.py cannot say so, as its
+# stand-in for a module would hide the real nn.training.
+vars(training)["plot_decision_boundary"] = plot_decision_boundary
 
 __all__ = [
     "MLP",
