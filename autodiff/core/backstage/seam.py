@@ -8,7 +8,9 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, Literal, Protocol
 
-GROWTH = 2**16  # The observer hears of one node in so many, which costs next to nothing.
+# The observer hears of one node in so many. The shortcuts tell it only of those that hold NaN, as
+# a number that is not known yet does: so the engine pays next to nothing.
+GROWTH = 2**16
 
 Part = Literal["data", "grad"]
 

@@ -43,8 +43,8 @@ class QuickNode(Node):
         node.op = op
         node.adjoint = 0.0
         node.label = ""
-        node.index = index = next_index()
-        if not index % GROWTH:
+        node.index = next_index()
+        if out != out and not node.index % GROWTH:
             grow(GROWTH)
         node.tangent = node._y = node._dy = None
         return node
@@ -73,8 +73,8 @@ class QuickNode(Node):
         node.op = op
         node.adjoint = 0.0
         node.label = ""
-        node.index = index = next_index()
-        if not index % GROWTH:
+        node.index = next_index()
+        if out != out and not node.index % GROWTH:
             grow(GROWTH)
         node.tangent = None
         return node
