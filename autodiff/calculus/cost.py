@@ -13,12 +13,13 @@ from autodiff.calculus.transforms import require_one_number
 from autodiff.core.backstage import faults
 from autodiff.core.backstage.coercion import number_in
 from autodiff.core.backstage.node import history, next_index
+from autodiff.core.backstage.printing import for_stdout
 from autodiff.core.operation import Operation, Variadic
 from autodiff.core.scalar import Scalar
 from autodiff.core.sweeps import forward_sweep, reverse_sweep
 from autodiff.core.value import Value
 from autodiff.errors import UNDEFINED
-from autodiff.output.notation import columns, for_stdout
+from autodiff.output.notation import columns
 
 PHASES = ("value", "partials", "reverse sweep", "forward sweep")
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from autodiff.core import catalogue
+from autodiff.core.backstage.printing import for_stdout
 from autodiff.core.value import Value
 
 LONGEST_NAME = 40
@@ -17,7 +17,6 @@ MOST_TERMS = 4
 
 # Control characters, and others that XML forbids or that would break a line.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
-_PLAIN_SIGNS = {"∂": "d", "×": "*", "·": "*", "…": "...", "′": "'"}
 
 
 def number(x: float) -> str:
@@ -37,15 +36,6 @@ def printable(text: object, longest: int = LONGEST_NAME) -> str:
     """A user's text on one line, with control characters spelled out, and cut if very long."""
     line = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text)[: longest + 1])
     return line if len(line) <= longest else line[: longest - 1] + "…"
-
-
-def for_stdout(text: str) -> str:
-    """The text in letters that `print` can write. On Windows, a pipe has few of them."""
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    for sign, plain in _PLAIN_SIGNS.items():
-        if not sign.encode(encoding, "ignore"):
-            text = text.replace(sign, plain)
-    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def namer(nodes: Sequence[Value]) -> Callable[[Value], str]:

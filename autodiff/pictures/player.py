@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from autodiff.core.backstage.printing import for_stdout
 from autodiff.core.value import Value
-from autodiff.output.notation import for_stdout, number
+from autodiff.output.notation import number
 from autodiff.pictures.canvas import Canvas
 from autodiff.pictures.colours import PAPER, Scale
 from autodiff.pictures.named_graph import NamedGraph

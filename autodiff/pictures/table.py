@@ -2,8 +2,9 @@
 
 import html
 
+from autodiff.core.backstage.printing import for_stdout
 from autodiff.core.value import Value
-from autodiff.output.notation import abridged, columns, for_stdout, number
+from autodiff.output.notation import abridged, columns, number
 from autodiff.pictures.named_graph import NamedGraph
 
 MOST_ROWS = 60

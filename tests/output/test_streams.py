@@ -88,3 +88,10 @@ ad.draw(root).save(sys.argv[1])
 def test_drawing_works_with_stderr_set_to_none(monkeypatch):
     monkeypatch.setattr(sys, "stderr", None)
     assert "exp(v1)" in ad.draw(ad.Value(1.0).exp()).svg
+
+
+def test_a_value_with_a_greek_label_prints_on_a_pipe_that_lacks_it(monkeypatch):
+    pipe = io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
+    monkeypatch.setattr(sys, "stdout", pipe)
+    print(ad.Value(1.0, label="θ"), flush=True)
+    assert b"label='\\u03b8'" in pipe.buffer.getvalue()

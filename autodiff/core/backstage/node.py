@@ -13,6 +13,7 @@ from autodiff.core.backstage import seam
 from autodiff.core.backstage.coercion import as_float
 from autodiff.core.backstage.comparing import COMPARISONS
 from autodiff.core.backstage.identity import IdentityTuple
+from autodiff.core.backstage.printing import for_stdout
 from autodiff.core.operation import Operation
 from autodiff.core.scalar import Scalar
 
@@ -153,7 +154,7 @@ class Node(Scalar):
     def __repr__(self) -> str:
         label = f", label={self.label!r}" if self.label else ""
         op = f", op={self.op.name!r}" if self.op else ""
-        return f"Value(data={self.primal}, grad={self.adjoint}{label}{op})"
+        return for_stdout(f"Value(data={self.primal}, grad={self.adjoint}{label}{op})")
 
     def _repr_svg_(self) -> str | None:
         return seam.previews["svg"](self)
