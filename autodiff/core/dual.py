@@ -45,7 +45,7 @@ class Dual(shortcuts.QuickDual):
         """Compute the number, and at once its tangent, by the chain rule."""
         floats = [x.primal if isinstance(x, Dual) else as_float(x) for x in operands]
         out = op.evaluate(floats, operands)
-        duals, partials = op.edges(operands, floats, out)
+        duals, partials = op.parents_and_partials(operands, floats, out)
         tangent = chain_rule(zip(duals, partials, strict=True), {x: x.tangent for x in duals})
         faults.check_dual(op.name, floats, operands, out, partials, tangent)
         return Dual.computed(out, tangent)

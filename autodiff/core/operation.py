@@ -73,7 +73,7 @@ class Operation(calling.Function):
                 raise
         return partials
 
-    def edges(
+    def parents_and_partials(
         self, operands: Sequence[Any], floats: Sequence[float], out: float
     ) -> tuple[list[Any], list[Any]]:
         """The operands that get a derivative, and the local partial in each."""
@@ -97,7 +97,7 @@ class Variadic(Operation):
         every_partial = self.rule(operands, out)
         return [every_partial[position] for position in positions]
 
-    def edges(
+    def parents_and_partials(
         self, operands: Sequence[Any], floats: Sequence[float], out: float
     ) -> tuple[list[Any], list[Any]]:
         """The same as for any operation, but with no loop in Python: a neuron has many operands."""

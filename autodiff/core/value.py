@@ -48,7 +48,7 @@ class Value(shortcuts.QuickNode):
         """
         floats = [x if type(x) is float else x.primal for x in operands]
         out = op.evaluate(floats, operands)
-        parents, partials = op.edges(operands, floats, out)
+        parents, partials = op.parents_and_partials(operands, floats, out)
         return Value.from_parts(out, op, operands, parents, partials)
 
     def backward(self) -> None:

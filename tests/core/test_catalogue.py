@@ -73,6 +73,7 @@ def by_dual(f, i):
 
 @pytest.mark.parametrize("name", sorted(set(OPERATIONS) - {"stop_gradient"}))
 def test_against_mpmath(name):
+    assert name in REFERENCE, f"add the mpmath twin of {name} to REFERENCE"
     reference, points = REFERENCE[name]
 
     def f(*x):
