@@ -20,8 +20,11 @@ from autodiff.core.operation import Operation
 from autodiff.core.value import Value
 from autodiff.errors import DomainError, TraceError
 from autodiff.functions.lockstep import Batch, lockstep
+from autodiff.functions.loops import map
 from autodiff.functions.many import assign, dot, logsumexp, max, mean, pick, sum, where
 from autodiff.functions.primitive import primitive
+from autodiff.functions.state import Buffer, Leaves, normal, uniform
+from autodiff.functions.tracer import is_known
 from autodiff.output.files import write_atomically
 from autodiff.pictures.draw import draw
 from autodiff.pictures.picture import Picture
@@ -36,8 +39,7 @@ globals().update(catalogue.FUNCTIONS)
 
 if TYPE_CHECKING:
     from autodiff.compiler.compiled import Compiled, compile
-    from autodiff.compiler.descent import Descent
-    from autodiff.compiler.mean import CompiledMean, compile_mean
+    from autodiff.compiler.mean import CompiledMean, Descent, compile_mean
 
     def __getattr__(name: str) -> Operation: ...
 else:
@@ -56,6 +58,7 @@ else:
 
 __all__ = [
     "Batch",
+    "Buffer",
     "Compiled",
     "CompiledMean",
     "Descent",
@@ -63,6 +66,7 @@ __all__ = [
     "Dual",
     "GradCheck",
     "IdentityList",
+    "Leaves",
     "OpCount",
     "Operation",
     "Picture",
@@ -80,17 +84,21 @@ __all__ = [
     "grad",
     "gradcheck",
     "hessian",
+    "is_known",
     "jacobian",
     "jvp",
     "lockstep",
     "logsumexp",
+    "map",
     "max",
     "mean",
+    "normal",
     "pick",
     "primitive",
     "steps",
     "sum",
     "table",
+    "uniform",
     "value_and_grad",
     "vjp",
     "where",

@@ -1,6 +1,5 @@
 """One example's loss, from a network's raw outputs. Each is stable on any finite outputs."""
 
-import contextlib
 import re
 from typing import Any
 
@@ -138,7 +137,7 @@ def _label(y: Any, allowed: Any, rule: str) -> Any:
     """One label, which must be among those allowed."""
     labels = [y] if isinstance(y, str) else as_list(y)
     # While compiling there is no label to look at yet. `_by_label` checks it at every call.
-    with contextlib.suppress(ad.TraceError):
+    if all(map(ad.is_known, labels)):
         if len(labels) != 1 or labels[0] not in allowed:
             raise ValueError(f"{rule}, not {y!r}" if isinstance(y, str) else f"{rule}, not {y}")
     return labels[0]

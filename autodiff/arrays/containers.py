@@ -60,6 +60,14 @@ def by_position(xs: Any) -> Any:
     return plain_array(xs) if is_array(xs) else list(xs)
 
 
+def rows_of(xs: Any) -> Any:
+    """The rows of a container, as something with a length. A data frame gives its rows' values."""
+    _require_container(xs)
+    if isinstance(xs, (list, tuple)):
+        return xs
+    return plain_array(xs) if is_array(xs) else list(xs)
+
+
 def plain_array(array: Any) -> Any:
     """Any kind of array as a plain one, unless that would uncover a masked entry."""
     import numpy as np
@@ -96,7 +104,7 @@ def _has_labels(xs: Any) -> bool:
 
 
 def _require_container(xs: Any) -> None:
-    if isinstance(xs, (int, float)) or hasattr(xs, "primal"):
+    if isinstance(xs, (int, float)) or (hasattr(xs, "primal") and not hasattr(xs, "__len__")):
         raise TypeError("expected a list of numbers, not one number")
     if isinstance(xs, Mapping):
         raise TypeError(

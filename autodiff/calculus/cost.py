@@ -19,6 +19,7 @@ from autodiff.core.scalar import Scalar
 from autodiff.core.sweeps import forward_sweep, reverse_sweep
 from autodiff.core.value import Value
 from autodiff.errors import UNDEFINED
+from autodiff.functions.composite import expanded
 from autodiff.output.notation import columns
 
 PHASES = ("value", "partials", "reverse sweep", "forward sweep")
@@ -121,8 +122,8 @@ def count_ops(f: Callable[..., Any] | Value, *args: Any) -> OpCount:
     """
     if isinstance(f, Value) and not args:
         faults.check_result(f)
-        nodes = history([f])
-        return _count(nodes, [node for node in nodes if node.op is None], f)
+        nodes = history([expanded(f)])
+        return _count(nodes, [node for node in nodes if node.op is None], nodes[-1])
     if not callable(f):
         raise TypeError("count_ops takes a function and its arguments, or one recorded Value")
     leaves, structure = leaves_for(args)

@@ -17,6 +17,7 @@ from autodiff.core.operation import Operation
 from autodiff.core.sweeps import forward_sweep
 from autodiff.core.value import Value
 from autodiff.errors import UNDEFINED, DomainError
+from autodiff.functions.composite import Composite
 from autodiff.output.notation import columns, printable
 
 TOLERANCE = 1e-6  # Relative to the slope
@@ -238,7 +239,7 @@ def _wrong_rules(nodes: Sequence[Value], strict: bool) -> list[str]:
     sentences: dict[Operation, str] = {}
     for node in nodes:
         op = node.op
-        if op is None or op in sentences or catalogue.has(op):
+        if op is None or op in sentences or catalogue.has(op) or isinstance(op, Composite):
             continue
         floats = [number_in(x) for x in node.operands]
         for position, partial in zip(op.flows_to(node.operands, Value), node.partials, strict=True):

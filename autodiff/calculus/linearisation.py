@@ -9,14 +9,15 @@ itself a graph, which the outer call sweeps like any other.
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from autodiff.core.backstage import faults, seam
-from autodiff.core.backstage.coercion import Number, as_float, number_in
+from autodiff.core.backstage import faults
+from autodiff.core.backstage.coercion import Number, number_in
 from autodiff.core.backstage.copying import inside_a_transform
 from autodiff.core.backstage.node import next_index, operands_of
 from autodiff.core.backstage.shortcuts import ancestors, reverse_sweep
 from autodiff.core.sweeps import STILL, forward_sweep, seed
 from autodiff.core.value import Value
 from autodiff.functions.structure import Structure, flatten
+from autodiff.functions.tracer import current_tracer
 
 
 class Linearisation:
@@ -28,15 +29,12 @@ class Linearisation:
         arguments = [+x if isinstance(x, Value) else Value(x) for x in numbers]
         self.results, self.output_structure = results_of(f, self.input_structure.rebuild(arguments))
         graph = ancestors(arguments + self.results, since=start)
-        self._has_numbers = seam.observer.get() is None  # A function being compiled has none yet.
-        if self._has_numbers:
-            for result in self.results:
-                faults.check_result(result)
+        for result in self.results:
+            faults.check_result(result)
 
         # What the sweeps run over: the graph itself, or its twin whose partials are Values.
         self.inputs, self.outputs, self.nodes = arguments, self.results, graph
-        reads_an_older_node = bool(graph) and graph[0].index < start  # The oldest comes first.
-        self.nested = reads_an_older_node or not self._has_numbers
+        self.nested = bool(graph) and graph[0].index < start  # The oldest comes first.
         if self.nested:
             twins = rederive(graph, arguments, _partials_as_values)
             self.inputs = [twins[node] for node in arguments]
@@ -59,7 +57,7 @@ class Linearisation:
             adjoints[output] += cotangent
         reverse_sweep(nodes, adjoints)
         gradient = [adjoints.get(node, 0.0) for node in self.inputs]
-        if self._has_numbers and not all(map(faults.is_finite, gradient)):
+        if not all(map(faults.is_finite, gradient)):
             raise faults.in_reverse_sweep(nodes, adjoints)
         return self._of_one_kind(gradient)
 
@@ -68,7 +66,7 @@ class Linearisation:
         tangents = {node: seed(tangent) for node, tangent in direction}
         forward_sweep(self.nodes, tangents)
         derivatives = [0.0 if tangents[x] is STILL else tangents[x] for x in self.outputs]
-        if self._has_numbers and not all(map(faults.is_finite, derivatives)):
+        if not all(map(faults.is_finite, derivatives)):
             raise faults.in_forward_sweep(self.nodes, tangents)
         return self._of_one_kind(derivatives)
 
@@ -76,6 +74,13 @@ class Linearisation:
         if self.nested or any(isinstance(number, Number) for number in numbers):
             return list(map(as_node, numbers))
         return numbers
+
+
+def linearise(f: Callable[..., Any], args: Sequence[Any]) -> Linearisation:
+    """The Linearisation of `f(*args)`; or, inside a function being compiled, the compiler's own."""
+    tracer = current_tracer()
+    result: Linearisation = Linearisation(f, args) if tracer is None else tracer.linearise(f, args)
+    return result
 
 
 def results_of(f: Callable[..., Any], args: Sequence[Any]) -> tuple[list[Value], Any]:
@@ -101,7 +106,9 @@ def leaves_for(args: Sequence[Any]) -> tuple[list[Value], Structure]:
 
 def as_node(number: Any) -> Value:
     """A Value as it is, and a plain number as a new leaf."""
-    return number if isinstance(number, Value) else Value.from_parts(as_float(number))
+    if isinstance(number, Value):
+        return number
+    return Value.from_parts(number) if type(number) is float else Value(number)
 
 
 def rederive(

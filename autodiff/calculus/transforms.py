@@ -8,7 +8,7 @@ Values, and can be differentiated again. No transform touches any `.grad`.
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, SupportsIndex
 
-from autodiff.calculus.linearisation import Linearisation
+from autodiff.calculus.linearisation import Linearisation, linearise
 from autodiff.functions.structure import Structure, as_array
 
 Function = Callable[..., Any]
@@ -59,7 +59,7 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
         raise TypeError(
             "primals and tangents are tuples, one entry per argument: jvp(f, (x,), (v,))"
         )
-    linearisation = Linearisation(f, primals)
+    linearisation = linearise(f, primals)
     direction = linearisation.input_structure.match(tuple(tangents), "the tuple of tangents")
     derivatives = linearisation.push_forward(zip(linearisation.inputs, direction, strict=True))
     return linearisation.value(), linearisation.output_structure.rebuild(derivatives)
@@ -72,7 +72,7 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
     >>> value, pullback(1.0)
     (12.0, (4.0, 3.0))
     """
-    linearisation = Linearisation(f, primals)
+    linearisation = linearise(f, primals)
 
     def pullback(cotangent: Any) -> Any:
         seeds = linearisation.output_structure.match(cotangent, "the cotangent")
@@ -156,7 +156,7 @@ def _record(
             arguments[position] = argument
         return f(*arguments, **kwargs)
 
-    return Linearisation(of_chosen, [args[position] for position in positions])
+    return linearise(of_chosen, [args[position] for position in positions])
 
 
 def _each(functions: list[Function]) -> Function:

@@ -1,25 +1,75 @@
 """Arguments and results with a leading batch axis, as matrices with a row per example."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
 
+from autodiff.compiler.examples import Examples, holds_numbers, require_plain, require_same_names
 from autodiff.compiler.lowering.plan import Floats
-from autodiff.compiler.recording.arguments import NAN, require_plain, require_same_names
 from autodiff.core.backstage.coercion import as_float
-from autodiff.functions.structure import Structure
+from autodiff.functions.structure import NUMBER, Structure, flatten
 
 
-def as_matrices(structures: Sequence[Structure], args: Sequence[Any]) -> list[Any]:
-    """Each batched argument as a matrix. They must have one number of rows."""
-    if len(args) != len(structures) or not args:
-        raise TypeError(f"expected {len(structures) or 'some'} argument(s), but got {len(args)}")
-    require_plain(args, is_batch=True)
-    matrices = list(map(_as_matrix, structures, args))
-    _require_one_length(matrices)
-    return matrices
+class Rows:
+    """Arguments with a leading axis, except for those that are part of the shape.
+
+    Attributes:
+        matrices: Each argument's numbers, with a row for each call.
+        count: How many rows there are.
+    """
+
+    def __init__(
+        self, args: Sequence[Any], examples: Examples | None, static: Container[Any]
+    ) -> None:
+        require_plain(args, is_batch=True)
+        self._args = args
+        if examples is None:
+            self._structures = [
+                None
+                if i in static or isinstance(arg, bool) or not holds_numbers(arg)
+                else _row_of(arg)
+                for i, arg in enumerate(args)
+            ]
+        elif len(args) == len(examples.structures):
+            self._structures = examples.structures
+        else:
+            raise TypeError(f"expected {len(examples.structures)} argument(s), but got {len(args)}")
+        pairs = list(zip(self._structures, args, strict=True))
+        matrices = {i: _as_matrix(s, arg) for i, (s, arg) in enumerate(pairs) if s is not None}
+        if not matrices:
+            raise TypeError("map needs an argument with rows")
+        _require_one_length(list(matrices.values()))
+        self.count = len(next(iter(matrices.values())))
+        self.matrices = [matrices.get(i, np.zeros((self.count, 0))) for i in range(len(args))]
+
+    def row(self, number: int | None) -> list[Any]:
+        """The arguments for one call. With no number, they only have the shape."""
+        row = []
+        for structure, matrix, arg in zip(self._structures, self.matrices, self._args, strict=True):
+            if structure is not None:
+                numbers = (
+                    np.zeros(matrix.shape[1], matrix.dtype) if number is None else matrix[number]
+                )
+                if structure.kind == "array":
+                    arg = numbers.reshape(structure.keys).copy()
+                else:
+                    arg = structure.rebuild(numbers.tolist())
+            row.append(arg)
+        return row
+
+
+def _row_of(arg: Any) -> Structure:
+    """The structure of one row of an argument."""
+    if isinstance(arg, dict):
+        return Structure(dict, tuple(arg), tuple(map(_row_of, arg.values())))
+    if hasattr(arg, "_fields"):
+        return Structure(type(arg), (), tuple(map(_row_of, arg)))
+    if isinstance(arg, (list, tuple)) and arg:
+        return flatten(arg[0])[1]
+    shape = np.shape(arg)[1:]
+    return Structure("array", shape) if shape else NUMBER
 
 
 def _as_matrix(structure: Structure, arg: Any) -> Any:
@@ -57,12 +107,6 @@ def _require_one_length(matrices: list[Any]) -> None:
         raise ValueError(f"the batches differ in length: {list(map(len, matrices))}")
 
 
-def one_row(structures: Sequence[Structure], matrices: Sequence[Any], row: int) -> list[Any]:
-    """The arguments for one example."""
-    pairs = zip(structures, matrices, strict=True)
-    return [structure.rebuild(matrix[row].astype(float).tolist()) for structure, matrix in pairs]
-
-
 def from_matrix(structure: Structure, matrix: Floats) -> Any:
     """Results of this structure, with a leading batch axis on each of its arrays."""
     used = 0
@@ -75,14 +119,3 @@ def from_matrix(structure: Structure, matrix: Floats) -> Any:
         return matrix[:, start:used].reshape(len(matrix), *part.shape)
 
     return take(structure)
-
-
-def fill(feed: Floats, places: Sequence[slice], matrices: Sequence[Any], rows: Any) -> None:
-    """Put these rows, numbered by (pass, place in the batch), into a feed: one column each."""
-    passes, batch = rows.shape
-    columns = feed[:passes].reshape(passes, -1, batch)
-    for place, matrix in zip(places, matrices, strict=False):
-        taken = matrix.take(rows, 0)
-        if np.isnan(taken).any():
-            raise ValueError(NAN)
-        columns[:, place] = taken.transpose(0, 2, 1)

@@ -1,217 +1,359 @@
-"""`compile`: a function, recorded once and then run as generated code."""
+"""`compile`: a function, traced once for each shape of its arguments, and run as generated code.
+
+The law is that a compiled function does what the function does. Whenever generated code meets
+trouble, it changes nothing, and the function itself is called: that cannot break the law.
+"""
 
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, overload
 
 import numpy as np
 
-from autodiff.calculus.transforms import require_function, require_one_number, value_and_grad
-from autodiff.compiler import batches
+from autodiff.calculus.transforms import require_function, value_and_grad
+from autodiff.compiler import batches, examples, shipping
 from autodiff.compiler.backends import choice
 from autodiff.compiler.backends.choice import Backend
-from autodiff.compiler.lowering.plan import Floats
-from autodiff.compiler.lowering.program import Program
-from autodiff.compiler.recording.trace import Trace, trace
-from autodiff.compiler.runner import Runner
+from autodiff.compiler.cache import Cache
+from autodiff.compiler.recording.arguments import describe, describe_static, objects_in
+from autodiff.compiler.recording.outside import Outside
+from autodiff.compiler.recording.trace import trace
+from autodiff.compiler.traced import TROUBLE, Traced
 from autodiff.core.backstage import seam
-from autodiff.core.backstage.coercion import Number, number_in
 from autodiff.core.backstage.copying import inside_a_transform
 from autodiff.core.value import Value
-from autodiff.errors import TraceError
-from autodiff.functions.structure import Structure, flatten
+from autodiff.errors import DomainError, TraceError
+from autodiff.functions.structure import flatten
 
-LARGEST_BATCH = 128  # Rows in one pass of `map`
-DEEP = 1000  # Nodes
-LARGEST_BLOCK = 2**23  # Floats of memory for one pass
+Function = Callable[..., Any]
+Static = str | Iterable[str]
 
 
-def compile(f: Callable[..., Any], *example_args: Any, backend: Backend = "auto") -> Compiled:
-    """Record `f` once, on arguments shaped like the examples, and return a fast version of it.
+@overload
+def compile(
+    f: Function, *example_args: Any, backend: Backend = "auto", static: Static = ()
+) -> Compiled: ...
+@overload
+def compile(
+    *, backend: Backend = "auto", static: Static = ()
+) -> Callable[[Function], Compiled]: ...
+def compile(
+    f: Function | None = None, *example_args: Any, backend: Backend = "auto", static: Static = ()
+) -> Any:
+    """`f`, faster: the same results, and the same effects on Values. It works as a decorator.
 
-    Plain numbers, arrays and random draws that `f` closes over are fixed now. Values that it
-    closes over are read at each call. A Python branch on a Value raises a TraceError.
+    `f` is traced at its first call, and again for each new shape of its arguments, or when
+    something that it reads from outside has changed. What cannot be repeated, such as a Python
+    branch on a Value, raises a TraceError that names the line and the way out.
 
-    >>> fast = compile(lambda x: x[0] * x[1].sin(), [1.0, 1.0])
-    >>> fast.value_and_grad([2.0, 0.0])
-    (0.0, [0.0, 2.0])
+    Args:
+        example_args: If given, `f` is traced at once, and takes only arguments of these shapes.
+        backend: "numpy", "native", or "auto" for whichever is faster.
+        static: The names of the parameters whose numbers are part of the shape, as for `range(n)`.
+
+    >>> w = Value(0.0)
+    >>> @compile
+    ... def step(x, y):
+    ...     loss = (w * x - y) ** 2
+    ...     w.grad = 0.0
+    ...     loss.backward()
+    ...     w.data -= 0.25 * w.grad
+    ...     return loss.data
+    >>> [step(1.0, 4.0) for _ in range(3)], w.data
+    ([16.0, 4.0, 1.0], 3.5)
     """
-    require_function(f)
-    choice.check(backend)
-    try:
-        recorded = trace(f, example_args)
-    except TypeError as error:
-        if "positional argument" in str(error):
-            error.add_note("ad.compile needs an example of each argument: ad.compile(f, x0)")
-        raise
-    if recorded.assignments:
-        raise TraceError(
-            "the function calls ad.assign (as BatchNorm's batch() does), which only training "
-            "repeats: use nn.fit or ad.compile_mean, or call the model on one example"
-        )
-    return Compiled(recorded, backend, f)
+    if f is None and not example_args:
+        return functools.partial(compile, backend=backend, static=static)
+    compiled = Compiled(f, example_args, backend, static)  # type: ignore[arg-type]
+    if example_args:
+        compiled.trace_for(*example_args)
+    return compiled
 
 
 class Compiled:
-    """A compiled function. Each of its programs is built when it is first needed."""
+    """What `compile` returns.
+
+    Attributes:
+        calls_to_come: How many calls to expect, which tells "auto" whether machine code will pay
+            for its build. By default a call expects no end of them, and `map` only its own rows.
+    """
 
     def __init__(
-        self, recorded: Trace, backend: Backend, f: Callable[..., Any] | None = None
+        self, f: Function, example_args: Sequence[Any], backend: Backend, static: Static
     ) -> None:
-        self._trace, self._backend, self._f = recorded, backend, f
-        self._leaves = list(recorded.leaves)
-        self._built: dict[Any, Runner] = {}
-        self._passes_mapped = 0
-        self._lock = threading.Lock()  # The buffers serve one call at a time.
+        require_function(f)
+        choice.check(backend)
+        functools.update_wrapper(self, f, updated=())
+        self.calls_to_come: float | None = None
+        self._f, self._backend = f, backend
+        self._name = str(getattr(f, "__name__", getattr(f, "name", type(f).__name__)))
+        self._static = [static] if isinstance(static, str) else list(static)
+        self._static_places = _places_of(f, self._static)
+        self._examples = (
+            examples.Examples(example_args, self._static_places) if example_args else None
+        )
+        self._cache = Cache(self._name)
+        self._traces = self._cache.traces
+        self._tracing = threading.RLock()
+        self._last: tuple[Sequence[Any], dict[str, Any]] | None = None
+        self._needs_plain_numbers = not example_args
 
-    def __call__(self, *args: Any) -> Any:
-        """The function's value, as floats. Given Values, it records a graph as `f` would."""
-        results = self._run(False, args)
-        if results is not None:
-            return _rebuild(self._trace.output_structure, results)
-        if self._is_being_recorded(args):
-            return self._trace.replay(args, self._leaves)
-        return _plain(self._through_the_engine()(*args))
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """`f(*args, **kwargs)`."""
+        if inside_a_transform.get():  # Or inside a trace. Either needs to see every operation.
+            return self._call_plainly(args, kwargs)
+        shape, numbers, values = self._describe(args, kwargs)
+        traces = self._traces.get(shape)
+        if traces and traces[0].outside.change() is None:
+            traced = traces[0]
+        else:
+            if self._examples:
+                args = self._examples.conform(args, kwargs)
+                shape, numbers, values = self._describe(args, kwargs)
+            try:
+                traced = self._traced(shape, args, kwargs)
+            except DomainError:  # In the outside's present numbers. The call will meet it, or not.
+                return self._call_plainly(args, kwargs)
+        result = traced.call(numbers, values, self.calls_to_come or self._usual_calls)
+        return self._call_plainly(args, kwargs) if result is TROUBLE else result
 
-    def value_and_grad(self, *args: Any) -> tuple[Any, Any]:
-        """The function's value, and its gradient in the first argument."""
-        results = self._run(True, args)
-        if results is not None:
-            if type(args[0]) is np.ndarray:
-                return results.item(0), results[1:].reshape(args[0].shape)
-            like = self._trace.argument_structures[0]
-            return results.item(0), _rebuild(
-                like if like.shape is None else flatten(args[0])[1], results[1:]
-            )
-        if self._is_being_recorded(args):
-            return value_and_grad(self)(*args)  # type: ignore[no-any-return]
-        return _plain(value_and_grad(self._through_the_engine())(*args))  # type: ignore[no-any-return]
+    def value_and_grad(self, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        """The function's value and its gradient in the first argument, as floats.
+
+        Given Values, or inside a transform, it is `ad.value_and_grad` of the function.
+        """
+        both: tuple[Any, Any]
+        if inside_a_transform.get() or (
+            type(args[0]) is not np.ndarray and examples.has_values(args)
+        ):
+            both = value_and_grad(self)(*args, **kwargs)
+        else:
+            both = self._both(*args, **kwargs)
+            if self._examples and type(args[0]) is not type(both[1]):
+                both = both[0], examples.shaped_like(args[0], both[1])
+        return both
 
     def map(self, *args: Any) -> Any:
-        """The function on each row of a batch. The arguments and the result get a leading axis."""
-        seam.look("calls map", "call the compiled function on each row")
-        if self._leaves and inside_a_transform.get():
+        """The function on each row of a batch in turn, as floats.
+
+        The arguments and the result get a leading axis, but for those that are part of the shape.
+        """
+        seam.look("calls a compiled function's map", "use ad.map")
+        batch = batches.Rows(args, self._examples, self._static_places)
+        rows = self._on_floats
+        traced = rows.trace_for(*batch.row(None))
+        if traced.trace.structure is None and traced.trace.size:
+            raise TypeError("map needs a function that returns numbers, or nothing")
+        if inside_a_transform.get() and traced.trace.holders:
             raise TypeError(
                 "map gives floats, so a derivative in the Values that the function closes over "
                 "would be lost: call the compiled function on each row"
             )
-        structures = self._trace.argument_structures
-        matrices = batches.as_matrices(structures, args)
-        count = len(matrices[0])
-        results = np.empty((count, len(self._trace.outputs)))
-        with self._lock:
-            runner = self._mapper(count)
-            runner.read(self._leaves)
-            failed = runner.map(matrices, results)
-        f = self._through_the_engine() if failed else self
-        for row in failed:
-            results[row] = flatten(_plain(f(*batches.one_row(structures, matrices, row))))[0]
-        return batches.from_matrix(self._trace.output_structure, results)
+        results = np.empty((batch.count, traced.trace.size))
+        self._map_rows(traced, batch, results, 0)
+        return traced.trace.structure and batches.from_matrix(traced.trace.structure, results)
+
+    def trace_for(self, /, *args: Any, **kwargs: Any) -> Traced:
+        """Trace the function for these arguments, unless that is done. It does not call it."""
+        if self._examples:
+            args = self._examples.conform(args, kwargs)
+        return self._traced(self._describe(args, kwargs)[0], args, kwargs)
 
     @property
     def source(self) -> str:
-        """The program as Python, with the backward pass if the function has a gradient.
+        """The program for the last shape traced, as Python. The native back end runs the same steps.
 
-        The native back end runs the same steps; `llvm` shows how it spells them.
+        A function of numbers that returns one and changes nothing comes with its backward pass.
         """
-        return self._source_for("numpy")
+        return self._for_reading().source("numpy")
 
     @property
     def llvm(self) -> str:
         """The same program as the native back end's LLVM IR."""
         choice.check("native")
-        return self._source_for("native")
+        return self._for_reading().source("native")
 
     def is_repeatable(self) -> bool:
-        """Whether the function, recorded again now, gives the program that was compiled."""
-        return self._f is not None and self._trace.is_repeated_by(self._f)
+        """Whether all that the function read from outside is as it was when it was last traced."""
+        return any(traces[0].outside.change() is None for traces in self._traces.values())
 
-    def _run(self, with_gradient: bool, args: Sequence[Any]) -> Floats | None:
-        """The results in a new array, or None if this call must go through the engine."""
-        with self._lock:
-            runner = self._built.get(with_gradient)
-            if runner is None:
-                runner = Runner(self._program(with_gradient, 1), 1, self._backend, self._trace)
-                self._built[with_gradient] = runner
-            if self._leaves:
-                if inside_a_transform.get():  # It may be differentiating in those leaves.
-                    return None
-                runner.read(self._leaves)
-            if runner.load(args) and runner.run(1):
-                return runner.first_results.copy()
-        return None
+    # Tracing
 
-    def _program(self, with_gradient: bool, batch: int) -> Program:
-        program = Program(self._trace, batch)
-        if with_gradient:
-            require_one_number(self._trace.output_structure)
-            if not program.arguments:
-                raise TypeError("the gradient is in the first argument, and this function has none")
-            program.outputs += program.gradient(program.arguments[0], program.tape.one)
-        return program
+    def _describe(
+        self, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Hashable, list[Any], list[Value]]:
+        """The arguments' shape, each one's plain numbers, and their Values."""
+        shape: list[Any] = []
+        numbers: list[Any] = []
+        values: list[Value] = []
+        if kwargs or self._static:
+            for place, arg in (*enumerate(args), *kwargs.items()):
+                is_static = place in self._static_places
+                part, plain = (describe_static(arg), ()) if is_static else describe(arg, values)
+                shape.append((place, part))
+                numbers.append(plain)
+        else:
+            for arg in args:
+                part, plain = describe(arg, values)
+                shape.append(part)
+                numbers.append(plain)
+        return tuple(shape), numbers, values
 
-    def _mapper(self, count: int) -> Runner:
-        """The runner for a batch: one of a few sizes, rebuilt as native code once that pays."""
-        fitting = max(1, LARGEST_BLOCK // max(1, len(self._trace.tape.ops) - len(self._leaves)))
-        batch = min(
-            LARGEST_BATCH, 1 << (fitting.bit_length() - 1), 1 << max(0, count - 1).bit_length()
-        )
-        if choice.allows_native(self._backend) and self._is_deep:
-            batch = 1  # Straight-line native code, row by row, beats thousands of array steps.
-        self._passes_mapped += math.ceil(count / batch)
-        runner = self._built.get(("map", batch))
-        if runner is None or (self._backend == "auto" and runner.would_gain(self._passes_mapped)):
-            runner = Runner(
-                self._program(False, batch), batch, self._backend, self._trace, self._passes_mapped
-            )
-            self._built["map", batch] = runner
-        return runner
+    def _traced(self, shape: Hashable, args: Sequence[Any], kwargs: dict[str, Any]) -> Traced:
+        with self._tracing:
+            if traced := self._cache.find(shape):
+                return traced
+            places = [*range(len(args)), *kwargs]
+            static = [place in self._static_places for place in places]
+
+            def f(*every: Any) -> Any:
+                return self._f(
+                    *every[: len(args)], **dict(zip(kwargs, every[len(args) :], strict=True))
+                )
+
+            outside, every = self._outside_for(shape), [*args, *kwargs.values()]
+            first = trace(f, every, static, outside)
+            if (
+                outside.calls_libraries
+                and trace(f, every, static, outside).content() != first.content()
+            ):
+                raise TraceError(
+                    f"{self._name} does something else each time, so it cannot be compiled: a library "
+                    "that it calls keeps some state. Make that call outside, and pass its result in"
+                )
+            self._needs_plain_numbers |= first.needs_plain_numbers
+            self._last = args, kwargs
+            traced = Traced(first, outside, self._name, self._backend)
+            self._cache.add(shape, traced)
+            return traced
+
+    def _outside_for(self, shape: Hashable) -> Outside:
+        """All that the function can reach. Traces share it while nothing there changes."""
+        objects = objects_in(shape)
+        for other, traces in self._traces.items():
+            is_alike = list(map(id, objects_in(other))) == list(map(id, objects))
+            if is_alike and traces[0].outside.change() is None:
+                return traces[0].outside
+        names = [f"the {type(thing).__name__} argument" for thing in objects]
+        roots = {
+            name + "'" * names[:i].count(name): x
+            for i, (name, x) in enumerate(zip(names, objects, strict=True))
+        }
+        return Outside({self._name: self._f, **roots})
+
+    @property
+    def _usual_calls(self) -> float:
+        return 1 if self._cache.is_restless else math.inf
+
+    def _call_plainly(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if self._examples:
+            args = self._examples.conform(args, kwargs)
+        examples.refuse_nan(self._describe(args, kwargs)[1] if seam.observer.get() is None else [])
+        if self._needs_plain_numbers:
+            return self._f(*args, **kwargs)
+        return examples.call_on_values(self._f, args, self._static_places)
+
+    # The functions behind `value_and_grad` and `map`
 
     @functools.cached_property
-    def _is_deep(self) -> bool:
-        return len(self._trace.tape.ops) > DEEP and not Program(self._trace).wide
+    def _both(self) -> Compiled:
+        return self._like(examples.giving_floats(value_and_grad(self._f)))
 
-    def _source_for(self, backend: Backend) -> str:
-        has_gradient = self._trace.output_structure.shape == () and bool(self._trace.arguments)
-        return Runner(self._program(has_gradient, 1), 1, backend, self._trace).executable.source
+    @functools.cached_property
+    def _both_on_method(self) -> Compiled:
+        return self._like(examples.giving_floats(value_and_grad(self._f, argnums=1)))
 
-    def _is_being_recorded(self, args: Sequence[Any]) -> bool:
-        return inside_a_transform.get() or any(isinstance(x, Number) for x in flatten(args)[0])
+    @functools.cached_property
+    def _on_floats(self) -> Compiled:
+        return self._like(examples.giving_floats(self._f))
 
-    def _through_the_engine(self) -> Callable[..., Any]:
-        """The function on a recorded graph, which gives the right answer or the right error.
+    def _like(self, f: Function) -> Compiled:
+        twin = Compiled(f, (), self._backend, ())
+        twin._name, twin._examples, twin._cache = self._name, self._examples, Cache(self._name)
+        twin._static, twin._static_places = self._static, self._static_places
+        twin._traces, twin._needs_plain_numbers = twin._cache.traces, self._needs_plain_numbers
+        return twin
 
-        That is `f` itself, unless something that it closes over has changed since it was compiled.
-        """
-        f = self._f if self.is_repeatable() else None
+    def _map_rows(self, traced: Traced, batch: batches.Rows, results: Any, start: int) -> None:
+        """Fill in the results of the rows from `start` on."""
+        count = len(results)
+        matrices = [matrix[start : start + count] for matrix in batch.matrices]
+        failed = traced.map(matrices, results, self.calls_to_come or 0) if count else []
+        if (
+            failed and traced.trace.has_effects and count > 1
+        ):  # None is done. Find the row at fault.
+            self._map_rows(traced, batch, results[: count // 2], start)
+            self._map_rows(traced, batch, results[count // 2 :], start + count // 2)
+            return
+        for row in failed:
+            result = self._on_floats._call_plainly(batch.row(start + row), {})
+            results[row] = () if result is None else flatten(result)[0]
 
-        def on_values(*args: Any) -> Any:
-            numbers, structure = flatten(args)
-            values = structure.rebuild(x if isinstance(x, Value) else Value(x) for x in numbers)
-            return f(*values) if f else self._trace.replay(values, self._leaves)
+    def _for_reading(self) -> Traced:
+        for compiled in (self, *(vars(self).get(name) for name in ("_both", "_on_floats"))):
+            if compiled is not None and compiled._last is not None:
+                args, kwargs = compiled._last
+                traced = self._on_floats.trace_for(*args, **kwargs)
+                structure = traced.trace.structure
+                has_input = bool(args) and traced.trace.program.inputs[0].size > 0
+                if (
+                    has_input
+                    and structure
+                    and structure.shape == ()
+                    and not traced.trace.has_effects
+                ):
+                    return self._both.trace_for(*args, **kwargs)
+                return traced
+        raise ValueError(f"{self._name} is compiled at its first call: call it, and then look")
 
-        return on_values
+    # Towards Python
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Compiled, (self._trace, self._backend)  # Machine code is built again where it lands.
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else _Method(self, instance)
+
+    def __reduce__(self) -> Any:
+        if shipping.is_importable(self):
+            return self.__qualname__  # type: ignore[attr-defined]
+        example_args = self._examples.args if self._examples else ()
+        return shipping.pack(Compiled, (self._f, example_args, self._backend, self._static))
 
     def __repr__(self) -> str:
-        arguments = ", ".join(map(str, self._trace.argument_structures))
-        return f"<compiled function; arguments: {arguments or 'none'}; see its .source>"
+        return f"<compiled function {self._name}; see its .source>"
 
 
-def _rebuild(structure: Structure, numbers: Floats) -> Any:
-    return (
-        numbers.reshape(structure.keys)
-        if structure.kind == "array"
-        else structure.rebuild(numbers.tolist())
-    )
+class _Method:
+    """A compiled method of one object, which is then a part of the shape."""
+
+    def __init__(self, compiled: Compiled, instance: Any) -> None:
+        self.__func__, self.__self__, self.__doc__ = compiled, instance, compiled.__doc__
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def map(self, *args: Any) -> Any:
+        return self.__func__.map(self.__self__, *args)
+
+    def value_and_grad(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__._both_on_method(self.__self__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "__func__"), name)
+
+    def __reduce__(self) -> Any:
+        return getattr, (self.__self__, self.__name__)
 
 
-def _plain(result: Any) -> Any:
-    numbers, structure = flatten(result)
-    return structure.rebuild(map(number_in, numbers))
+def _places_of(f: Function, names: list[str]) -> frozenset[str | int]:
+    """The names of some parameters, and the positions at which they can be passed."""
+    if not names:
+        return frozenset()
+    parameters = list(inspect.signature(f).parameters)
+    for name in names:
+        if name not in parameters:
+            raise ValueError(f"static= names {name!r}, but the parameters are {parameters}")
+    return frozenset([*names, *map(parameters.index, names)])

@@ -1,94 +1,78 @@
-"""Getting a function's arguments into an executable, and its results out."""
+"""A program that has been built, and the windows on its memory through which numbers pass."""
 
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from autodiff.compiler import batches
 from autodiff.compiler.backends import choice
 from autodiff.compiler.backends.choice import Backend
-from autodiff.compiler.backends.executable import Executable
-from autodiff.compiler.lowering.plan import Floats
-from autodiff.compiler.lowering.program import Program
-from autodiff.compiler.recording.arguments import NAN, numbers_of
-from autodiff.compiler.recording.trace import Trace
-from autodiff.core.backstage.coercion import Number
-from autodiff.core.value import Value
+from autodiff.compiler.lowering.plan import Floats, View
+from autodiff.compiler.lowering.program import Program, lower
 
 
 class Runner:
-    """An executable, and where in its buffers a function's arguments and results lie."""
+    """An executable for a program.
 
-    def __init__(
-        self,
-        program: Program,
-        batch: int,
-        backend: Backend,
-        recorded: Trace,
-        passes: float = math.inf,
-    ) -> None:
-        self._plan = None
-        self.executable: Executable
-        if program.wide:
-            plan, self._places, _ = program.lay_out(batch)
-            self.executable = choice.build_plan(plan, backend, passes)
-            if not choice.native_pays(plan, passes):
-                self._plan = plan
-        else:
-            batch = 1
-            self.executable, self._places = choice.build_straight(program, backend)
-        self._batch, self._buffers, self.run = batch, self.executable.buffers, self.executable.run
-        self.first_results: Floats = self._buffers.results[0]
-        self._slots = []
-        for place, structure in zip(self._places, recorded.argument_structures, strict=True):
-            slot, shape = self._buffers.feed[0, place], structure.shape
-            self._slots.append((slot if shape is None else slot.reshape(shape), shape, structure))
+    Attributes:
+        before, after: For each part of the state, where to put it and where to find it; or None.
+        inputs: For each input, where to put it, by pass and by row of that pass.
+        firsts: The same for the first row alone.
+        results: Where to find the outputs, by pass and by row.
+        lock: The memory serves one caller at a time.
+    """
 
-    def would_gain(self, passes: int) -> bool:
-        """Whether it runs on NumPy, and native code would pay for so many passes."""
-        return self._plan is not None and choice.native_pays(self._plan, passes)
+    def __init__(self, program: Program, backend: Backend, passes: float = math.inf) -> None:
+        self.plan, places = lower(program, for_native=choice.allows_native(backend))
+        self.width = program.groups.tape.width(program.domain)
+        self.is_native = choice.takes_native(self.plan, backend, passes)
+        self.executable = choice.build(self.plan, self.is_native)
+        self.run, self.lock = self.executable.run, threading.RLock()
+        memory, feed, results = self.executable.buffers
+        self.before = [view and _window(memory, view) for view in places.before]
+        self.after = [view and _window(memory, view) for view in places.after]
+        self.inputs = []
+        for view in places.inputs:
+            offset = view.offset - self.plan.inputs.start
+            by_pass = View(offset, (len(feed), *view.shape), (feed.shape[1], *view.strides))
+            self.inputs.append(_window(feed, by_pass))
+        self.firsts = [window[0, 0, ...] for window in self.inputs]
+        self.results = results.reshape(len(results), -1, self.width).transpose(0, 2, 1)
+        self.first_results: Floats = self.results[0, 0]
 
-    def read(self, leaves: list[Value]) -> None:
-        """Copy the closed-over leaves' numbers into memory."""
-        self._buffers.memory[: len(leaves)] = [leaf.primal for leaf in leaves]
+    def evaluate(self, given: Sequence[Any]) -> list[float] | None:
+        """The outputs for this state followed by these inputs; or None, on any trouble."""
+        with self.lock:
+            for window, numbers in zip([*self.before, *self.firsts], given, strict=True):
+                window[...] = numbers  # type: ignore[index]
+            return self.first_results.tolist() if self.run(1) else None
 
-    def load(self, args: Sequence[Any]) -> bool:
-        """Copy one call's arguments into the feed. False if they are not all plain numbers."""
-        if len(args) != len(self._slots):
-            raise TypeError(f"expected {len(self._slots)} argument(s), but got {len(args)}")
-        for position, (slot, shape, structure) in enumerate(self._slots):
-            arg = args[position]
-            is_array = type(arg) is np.ndarray and arg.dtype.kind in "fiub"
-            if arg.shape == shape if is_array else type(arg) is float and shape == ():
-                slot[...] = arg
-                # `argmax` stops at a NaN, and is several times quicker than `isnan(slot).any()`.
-                if slot.size and math.isnan(slot.item(slot.argmax()) if is_array else arg):
-                    raise ValueError(NAN)
-            else:
-                numbers = numbers_of(structure, arg, f"argument {position + 1}")
-                if any(isinstance(number, Number) for number in numbers):
-                    return False
-                self._buffers.feed[0, self._places[position]] = numbers
+    def run_rows(self, matrices: Sequence[Any], results: Floats) -> bool:
+        """Run on as many rows as fit at once, or fewer. False, on any trouble."""
+        count = len(results)
+        passes = math.ceil(count / self.width)
+        for window, rows in zip(self.inputs, matrices, strict=True):
+            if window.size:
+                if count % self.width:  # The last pass is filled up with the last row.
+                    rows = rows[np.arange(passes * self.width).clip(max=count - 1)]
+                window[:passes] = rows.reshape(passes, *window.shape[1:])
+        if not self.run(passes):
+            return False
+        by_row = self.results[:passes].reshape(passes * self.width, self.results.shape[-1])
+        results[:] = by_row[:count, : results.shape[1]]
         return True
 
-    def map(self, matrices: list[Any], results: Floats) -> list[int]:
-        """Fill in the results, and return the numbers of the rows that this failed for."""
-        failed: list[int] = []
-        count, at_once = len(results), len(self._buffers.feed) * self._batch
-        for start in range(0, count, at_once):
-            size = min(at_once, count - start)
-            passes = math.ceil(size / self._batch)
-            # The last pass is padded with repeats of the last row.
-            rows = np.arange(start, start + passes * self._batch).clip(max=count - 1)
-            batches.fill(self._buffers.feed, self._places, matrices, rows.reshape(passes, -1))
-            if self.run(passes):
-                columns = self._buffers.results[:passes].reshape(passes, -1, self._batch)
-                by_row = columns.transpose(0, 2, 1).reshape(len(rows), -1)
-                results[start : start + size] = by_row[:size]
-            else:
-                failed += range(start, start + size)
-        return failed
+    @property
+    def capacity(self) -> int:
+        """How many rows fit at once."""
+        return len(self.results) * self.width
+
+
+def _window(memory: Floats, view: View) -> Floats:
+    if 0 in view.shape:
+        return np.zeros(view.shape)
+    return np.ndarray(view.shape, float, memory, 8 * view.offset, [8 * x for x in view.strides])

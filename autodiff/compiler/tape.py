@@ -1,29 +1,35 @@
-"""The tape: a program as a flat list of numbered nodes, with no numbers in it but constants."""
+"""The tape: a program as a flat list of numbered nodes, with no numbers in it but constants.
+
+A loop does not repeat its nodes. It has an *axis*, and a node inside it stands for one number per
+turn. A node's *domain* is the set of its axes, kept as the bits of an integer; most have none.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import copy
+import dataclasses
+import functools
+import itertools
 import math
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autodiff.compiler.recording.refusal import refusal
 from autodiff.core import catalogue
-from autodiff.core.backstage.coercion import as_float
 from autodiff.core.catalogue import add, div, mul, neg, pos, sub
-from autodiff.core.operation import Operation
-from autodiff.core.scalar import Scalar
-from autodiff.errors import UNDEFINED
+from autodiff.core.operation import UNDEFINED, Operation
 
 Nodes = NDArray[np.intp]
 
-# A node is "batched" if it has a number for each row of a batch. This adds those numbers up.
-batch_sum = Operation("batch_sum", pos.compute, None)
+# The same number under a name of its own, so that it has an adjoint of its own.
+leaf = Operation("leaf", operator.pos, None)
+watched = Operation("watched", operator.pos, catalogue.pos.rules[0])
+ALIASES = (leaf, watched, catalogue.stop_gradient)
 
 
 class FixedPower(Operation):
@@ -55,39 +61,137 @@ root = FixedPower("root", 0.5)  # Not `sqrt`, which differs from it at -0.0 and 
 
 
 @dataclass(eq=False)
-class Product:
-    """The nodes `out`, computed together as the matrix product of the nodes `left` and `right`."""
+class Source:
+    """What stands in place of an operation on nodes whose numbers are given."""
+
+    holds_values: bool = False  # Whether a derivative may be wanted in them
+
+
+CONSTANT = Source()
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Into a loop: the node that is operand i on turn i."""
+
+    axis: int
+
+
+@dataclass(frozen=True)
+class Total:
+    """Out of a loop: the operand, added up over all turns."""
+
+    axis: int
+
+
+@dataclass(eq=False)
+class Bulk:
+    """An operation that makes all the nodes `out` at once."""
+
+    out: Nodes
+
+    @property
+    def inputs(self) -> list[int]:
+        """The nodes that it reads."""
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Split(Bulk):
+    """Out of a loop: `out[j, i]` is what node `wholes[j]` was on turn i."""
+
+    axis: int
+    wholes: list[int]
+
+    @property
+    def inputs(self) -> list[int]:
+        """The nodes that it reads."""
+        return self.wholes
+
+
+@dataclass(eq=False)
+class Product(Bulk):
+    """The matrix product of the nodes `left` and `right`, which have the axes `over`.
+
+    If the result has no axis, it is added up over them.
+    """
 
     left: Nodes
     right: Nodes
-    out: Nodes
+    over: int
+
+    @property
+    def inputs(self) -> list[int]:
+        """The nodes that it reads."""
+        factors: list[int] = self.left.ravel().tolist() + self.right.ravel().tolist()
+        return factors
 
 
 class Tape:
-    """Node i applies `ops[i]` to the nodes `operands[i]`. A source or a constant has no op."""
+    """Node i applies `ops[i]` to the nodes `operands[i]`, and has the axes `domains[i]`."""
 
     def __init__(self) -> None:
         self.ops: list[Any] = []
         self.operands: list[tuple[int, ...]] = []
-        self.batched: list[bool] = []
+        self.domains: list[int] = []
         self.constants: dict[int, float] = {}
+        self.sizes: dict[int, int] = {}  # The number of turns, by axis
+        # The node that stands for each in a search: itself, the first of its Bulk, or 0 if given.
+        self._heads: list[int] = []
         self._known: dict[Any, int] = {}
+        self._axes: dict[tuple[int, int], int] = {}
         self.zero, self.one, self.minus_one = map(self.constant, (0.0, 1.0, -1.0))
 
-    def sources(self, count: int, batched: bool, product: Product | None = None) -> list[int]:
-        """New nodes whose numbers come from outside, or from a matrix product."""
-        start = len(self.ops)
-        self.ops += [product] * count
-        self.operands += [()] * count
-        self.batched += [batched] * count
-        return list(range(start, start + count))
+    # Axes
+
+    def axis(self, size: int, depth: int) -> int:
+        """The axis of a loop with so many turns, inside so many others."""
+        axis = self._axes.setdefault((size, depth), 1 << len(self._axes))
+        self.sizes[axis] = size
+        return axis
+
+    def axes_in(self, domain: int) -> list[int]:
+        """A domain's axes in the order of memory. The longest is last, where vectors run."""
+        return sorted((axis for axis in self.sizes if axis & domain), key=self.sizes.__getitem__)
+
+    def width(self, domain: int) -> int:
+        """How many numbers a node of this domain stands for."""
+        return math.prod(map(self.sizes.__getitem__, self.axes_in(domain)))
+
+    def domain_of(self, nodes: Iterable[int]) -> int:
+        """Every axis that any of these nodes has."""
+        return functools.reduce(operator.or_, set(map(self.domains.__getitem__, nodes)), 0)
+
+    def add_axis(self, sources: Iterable[int], computed: Iterable[int], size: int) -> int:
+        """Give a new axis to some sources, and to those computed nodes that depend on them.
+
+        The computed nodes come in an order in which they can run. It returns the axis.
+        """
+        axis, domains = self.axis(size, depth=-2), self.domains
+        for node in sources:
+            domains[node] |= axis
+        for node in computed:
+            if self.domain_of(self.reads(node)) & axis:
+                op = self.ops[node]
+                if type(op) is Product:
+                    op = dataclasses.replace(op, over=op.over | axis)
+                    self.rewrite(op)
+                for out in op.out.ravel().tolist() if isinstance(op, Bulk) else [node]:
+                    domains[out] |= axis
+        return axis
+
+    # Writing
+
+    def sources(self, count: int, source: Source, domain: int = 0) -> range:
+        """New nodes whose numbers are given."""
+        return self._extend(count, source, domain, head=0)
 
     def constant(self, number: float) -> int:
         """The node for a constant."""
         key = number if number and number == number else repr(number)  # 0.0 is not -0.0.
         node = self._known.get(key)
         if node is None:
-            node = self._known[key] = self.sources(1, batched=False)[0]
+            node = self._known[key] = self.sources(1, CONSTANT)[0]
             self.constants[node] = number
         return node
 
@@ -98,24 +202,117 @@ class Tape:
         if node is None:
             node = self._simplified(op, operands)
             if node is None:
-                node = len(self.ops)
-                self.ops.append(op)
-                self.operands.append(operands)
-                self.batched.append(
-                    op is not batch_sum and any(map(self.batched.__getitem__, operands))
-                )
+                domain = 0
+                if self.sizes:
+                    for operand in operands:
+                        domain |= self.domains[operand]
+                node = self._append(op, operands, domain)
             self._known[key] = node
         return node
+
+    def alias(self, op: Operation, node: int, domain: int = 0) -> int:
+        """A new node for the same number, which is never merged with another."""
+        return self._append(op, (node,), self.domains[node] | domain)
+
+    def add_up(self, terms: Sequence[int]) -> int:
+        """The node for a sum: a few additions, or one `sum` of many terms."""
+        if len(terms) > 4:
+            return self.apply(catalogue.sum, *terms)
+        total = terms[0]
+        for term in terms[1:]:
+            total = self.apply(add, total, term)
+        return total
+
+    def stack(self, axis: int, nodes: Sequence[int]) -> int:
+        """The node that is `nodes[i]` on turn i."""
+        key = Stack(axis), tuple(nodes)
+        node = self._known.get(key)
+        if node is None:
+            is_constant = nodes[0] == nodes[-1] and len(set(nodes)) == 1
+            node = nodes[0] if is_constant else self._append(*key, self.domain_of(nodes) | axis)
+            self._known[key] = node
+        return node
+
+    def split(self, axis: int, wholes: Sequence[int]) -> list[Sequence[int]]:
+        """For each of these nodes, a node for each turn."""
+        size, op = self.sizes[axis], Stack(axis)
+        turns: dict[int, Sequence[int]] = {}
+        by_domain: dict[int, list[int]] = {}
+        for node in dict.fromkeys(wholes):
+            if not self.domains[node] & axis:
+                turns[node] = [node] * size
+            elif self.ops[node] == op:
+                turns[node] = self.operands[node]
+            elif (Split, axis, node) in self._known:
+                turns[node] = self._rows_of_split(axis, node)
+            else:
+                by_domain.setdefault(self.domains[node], []).append(node)
+        for domain, alike in by_domain.items():
+            split = Split(self.next_nodes(len(alike), size), axis, alike)
+            self.add_bulk(split, domain & ~axis)
+            for node, first in zip(alike, split.out[:, 0].tolist(), strict=True):
+                self._known[Split, axis, node] = first
+                turns[node] = self._rows_of_split(axis, node)
+                self._known[op, tuple(turns[node])] = node
+        return [turns[node] for node in wholes]
+
+    def _rows_of_split(self, axis: int, whole: int) -> range:
+        first = self._known[Split, axis, whole]
+        return range(first, first + self.sizes[axis])
+
+    def total(self, domain: int, node: int) -> int:
+        """The node for a sum over all the turns of these axes."""
+        for axis in self.axes_in(domain):
+            key = Total(axis), (node,)
+            if not self.domains[node] & axis:
+                node = self.apply(mul, self.constant(float(self.sizes[axis])), node)
+            elif key in self._known:
+                node = self._known[key]
+            else:
+                node = self._known[key] = self._append(*key, self.domains[node] & ~axis)
+        return node
+
+    def product(self, left: Nodes, right: Nodes, summed: bool) -> Nodes:
+        """The nodes of a new matrix product. If `summed`, it is added up over all its axes."""
+        product = Product(self.next_nodes(len(left), right.shape[1]), left, right, 0)
+        product.over = self.domain_of(product.inputs) if self.sizes else 0
+        self.add_bulk(product, 0 if summed else product.over)
+        return product.out
+
+    def next_nodes(self, *shape: int) -> Nodes:
+        """The numbers that the next nodes will get, for the `out` of a Bulk."""
+        return len(self.ops) + np.arange(math.prod(shape)).reshape(shape)
+
+    def add_bulk(self, bulk: Bulk, domain: int) -> None:
+        """Add the nodes of a Bulk."""
+        self._extend(bulk.out.size, bulk, domain, head=len(self.ops))
+
+    def rewrite(self, bulk: Bulk) -> None:
+        """Let a Bulk compute nodes that were computed one by one."""
+        nodes = bulk.out.ravel().tolist()
+        for node in nodes:
+            self.ops[node], self.operands[node], self._heads[node] = bulk, (), nodes[0]
+
+    def _append(self, op: Any, operands: tuple[int, ...], domain: int) -> int:
+        node = len(self.ops)
+        self.ops.append(op)
+        self.operands.append(operands)
+        self.domains.append(domain)
+        self._heads.append(node)
+        return node
+
+    def _extend(self, count: int, op: Any, domain: int, head: int) -> range:
+        self.ops += [op] * count
+        self.operands += [()] * count
+        self.domains += [domain] * count
+        self._heads += [head] * count
+        return range(len(self.ops) - count, len(self.ops))
 
     def _simplified(self, op: Operation, operands: tuple[int, ...]) -> int | None:
         x, y = operands[0], operands[-1]
         if x in self.constants and all(map(self.constants.__contains__, operands)):
             with contextlib.suppress(*UNDEFINED):
                 return self.constant(op.compute(*map(self.constants.__getitem__, operands)))
-        if op is catalogue.pick and x in self.constants:
-            options = operands[1:]
-            if self.constants[x] in range(-len(options), len(options)):
-                return options[int(self.constants[x])]
         if op is mul:
             if y == self.one or y == self.minus_one:
                 x, y = y, x
@@ -134,68 +331,70 @@ class Tape:
             for power in (square, root):
                 if self.constants.get(y) == power.exponent:
                     return self.apply(power, x)
+        if op is catalogue.where and x in self.constants:
+            return operands[1] if self.constants[x] else y
         if op is neg and self.ops[x] is neg:
             return self.operands[x][0]
+        if op is catalogue.pick and self.constants.get(x) in range(len(operands) - 1):
+            return operands[1 + int(self.constants[x])]
+        if op is catalogue.sum or op is catalogue.dot:
+            return self._inside_its_loop(op, operands)
         return x if op is pos or (y == self.one and op in (div, catalogue.pow)) else None
 
-    def add_up(self, terms: Sequence[int]) -> int:
-        """The node for a sum: a few additions, or one `sum` of many terms."""
-        if len(terms) > 4:
-            return self.apply(catalogue.sum, *terms)
-        total = terms[0]
-        for term in terms[1:]:
-            total = self.apply(add, total, term)
-        return total
+    def _inside_its_loop(self, op: Operation, operands: tuple[int, ...]) -> int | None:
+        """A sum over a loop's results, as a Total: they need not leave the loop one by one."""
+        half = len(operands) // 2
+        vectors = [operands] if op is catalogue.sum else [operands[:half], operands[half:]]
+        for vector in vectors:
+            split = self.ops[vector[0]]
+            if type(split) is Split and (Stack(split.axis), vector) in self._known:
+                if any(self.domain_of(other) & split.axis for other in vectors):
+                    return None  # This is inside a later loop with the same axis.
+                factors = [self.stack(split.axis, vector) for vector in vectors]
+                term = factors[0] if op is catalogue.sum else self.apply(mul, *factors)
+                return self.total(split.axis, term)
+        return None
 
-    def live(self, roots: Iterable[int]) -> list[int]:
-        """The nodes that the roots need, in order. All others are dead."""
-        found, products = set(roots), set()
-        stack = list(found)
+    # Reading
+
+    def live(self, roots: Iterable[int], done: Container[int] = ()) -> list[int]:
+        """The computed nodes that the roots need, in order. A Bulk's first stands for them all.
+
+        The search stops at the nodes in `done`, and leaves them out.
+        """
+        heads, ops, operands = self._heads, self.ops, self.operands
+        found = {0, *map(heads.__getitem__, roots)}
+        stack = [node for node in found if node and node not in done]
+        live = []
         while stack:
             node = stack.pop()
-            operands: Iterable[int] = self.operands[node]
-            product = self.ops[node]
-            if type(product) is Product and product not in products:
-                products.add(product)
-                operands = product.left.ravel().tolist() + product.right.ravel().tolist()
-            for operand in operands:
-                if operand not in found:
-                    found.add(operand)
+            live.append(node)
+            read = map(heads.__getitem__, operands[node] or ops[node].inputs)
+            for operand in itertools.filterfalse(found.__contains__, read):
+                found.add(operand)
+                if operand not in done:
                     stack.append(operand)
-        return sorted(found)
+        live.sort()
+        return live
+
+    def is_computed(self, node: int) -> bool:
+        """Whether a node is neither a source nor a constant."""
+        return self._heads[node] != 0
+
+    def count_numbers(self, nodes: Iterable[int]) -> int:
+        """How many numbers these computed nodes stand for."""
+        widths = functools.cache(self.width)
+        ops, domains = self.ops, self.domains
+        return sum(
+            widths(domains[x]) * (ops[x].out.size if isinstance(ops[x], Bulk) else 1) for x in nodes
+        )
+
+    def reads(self, node: int) -> Sequence[int]:
+        """The nodes that a computed node reads."""
+        return self.operands[node] or self.ops[node].inputs
 
     def copy(self) -> Tape:
         """A tape that can grow without changing this one."""
         twin = copy.copy(self)
         vars(twin).update({name: copy.copy(part) for name, part in vars(self).items()})
         return twin
-
-    def symbol(self, node: int) -> Any:
-        """A number to run a rule on: a constant as itself, and any other node as a Symbol."""
-        return self.constants[node] if node in self.constants else Symbol(self, node)
-
-    def node_of(self, number: Any) -> int:
-        """The node for what a rule returned."""
-        if type(number) is Symbol:
-            return number.node
-        if isinstance(number, Scalar):
-            raise refusal("has a rule that uses a Value", "make that Value an operand")
-        return self.constant(as_float(number))
-
-
-class Symbol(Scalar):
-    """A number that is only a node's name. Arithmetic on it writes on the tape."""
-
-    __slots__ = ("tape", "node")
-    primal = math.nan
-    rank = 2
-
-    def __init__(self, tape: Tape, node: int) -> None:
-        self.tape = tape
-        self.node = node
-
-    def _apply(self, op: Operation, operands: Sequence[Any]) -> Symbol:
-        return Symbol(self.tape, self.tape.apply(op, *map(self.tape.node_of, operands)))
-
-    def __bool__(self) -> bool:
-        raise refusal("branches in a rule", "use ad.where, or a comparison as 0 or 1")

@@ -2,22 +2,19 @@
 
 import functools
 import importlib.util
-import itertools
 import math
 from typing import Literal
 
-from autodiff.compiler.backends import numpy_backend, python_backend
+from autodiff.compiler.backends import numpy_backend
 from autodiff.compiler.backends.executable import Executable
-from autodiff.compiler.lowering import stretches
-from autodiff.compiler.lowering.plan import Instruction, MatrixProduct, Plan
-from autodiff.compiler.lowering.program import Program
+from autodiff.compiler.lowering.plan import Instruction, MatrixProduct, Plan, StraightLine
 
 Backend = Literal["auto", "numpy", "native"]
 OLDEST_LLVMLITE = (0, 44)
 
 # Rough costs, which only have to be right within a factor of two or so.
 SECONDS_TO_BUILD, SECONDS_TO_BUILD_A_STEP = 0.06, 0.001
-SECONDS_SAVED_A_STEP, SECONDS_SAVED_AN_ELEMENT = 0.7e-6, 0.3e-9
+SECONDS_SAVED_A_STEP, SECONDS_SAVED_AN_ELEMENT, SECONDS_SAVED_A_SCALAR = 0.7e-6, 0.3e-9, 40e-9
 PRODUCT_FOR_BLAS = 2**22  # Multiplications. From here on BLAS, with its threads, is faster.
 
 
@@ -29,31 +26,26 @@ def check(backend: str) -> None:
         raise ImportError(f"the native back end {obstacle}")
 
 
-def build_plan(plan: Plan, backend: Backend, passes: float = math.inf) -> Executable:
-    """Build a plan. "auto" takes native code if that wins back its build time in `passes`."""
-    if backend == "native" or (backend == "auto" and native_pays(plan, passes)):
+def build(plan: Plan, native: bool) -> Executable:
+    """Build a plan, as machine code or as Python."""
+    if native:
         from autodiff.compiler.backends.native import driver
 
         return driver.build(plan)
     return numpy_backend.build(plan)
 
 
-def build_straight(program: Program, backend: Backend) -> tuple[Executable, list[slice]]:
-    """Build straight-line code. Also return each argument's place among its inputs."""
-    ends = itertools.accumulate(map(len, program.arguments), initial=0)
-    places = [slice(start, stop) for start, stop in itertools.pairwise(ends)]
-    if allows_native(backend):
-        return build_plan(stretches.plan_for(program), "native"), places
-    return python_backend.build(program), places
-
-
-def native_pays(plan: Plan, passes: float) -> bool:
-    """Whether native code can run here, and would be done with so many passes sooner."""
-    steps = plan.steps + plan.final_steps
+def takes_native(plan: Plan, backend: Backend, passes: float) -> bool:
+    """Whether to build machine code. "auto" does if it can, and would end `passes` sooner so."""
+    if backend != "auto":
+        return backend == "native"
+    steps = plan.steps
     if any(map(_is_for_blas, steps)):
         return False
     elements = sum(math.prod(step.out.shape) for step in steps)
+    scalars = sum(len(x.code.nodes) * x.out.shape[0] for x in steps if isinstance(x, StraightLine))
     saved = SECONDS_SAVED_A_STEP * (len(steps) + 1) + SECONDS_SAVED_AN_ELEMENT * elements
+    saved += SECONDS_SAVED_A_SCALAR * scalars
     spent = SECONDS_TO_BUILD + SECONDS_TO_BUILD_A_STEP * len(steps)
     return saved * passes > spent and _has_native()
 

@@ -17,7 +17,7 @@ MOST_PASSES = 1024
 
 
 class Buffers(NamedTuple):
-    """A memory that begins with the leaves, and a row of the feed and of the results per pass."""
+    """A memory that begins with the state, and a row of the feed and of the results per pass."""
 
     memory: Floats
     feed: Floats
@@ -27,13 +27,8 @@ class Buffers(NamedTuple):
     def for_plan(plan: Plan) -> "Buffers":
         """The buffers of a plan. The feed starts with the constants that lie among the inputs."""
         memory = plan.new_memory()
-        return Buffers.around(memory, memory[plan.inputs], len(memory[plan.outputs]), plan.period)
-
-    @staticmethod
-    def around(memory: Floats, inputs: Floats, outputs: int, period: int = 1) -> "Buffers":
-        """Buffers for as many passes as fit, which is a multiple of `period`."""
-        fitting = min(MOST_PASSES, FEED_SIZE // (len(inputs) + outputs + 1))
-        passes = max(1, fitting // period) * period
+        inputs, outputs = memory[plan.inputs], len(memory[plan.outputs])
+        passes = max(1, min(MOST_PASSES, FEED_SIZE // (len(inputs) + outputs + 1)))
         feed = np.tile(inputs, (passes, 1)) if passes > 1 else inputs[None]  # Saves a large copy.
         return Buffers(memory, feed, np.zeros((passes, outputs)))
 
@@ -42,7 +37,7 @@ class Buffers(NamedTuple):
 class Executable:
     """`run(n)` makes n passes, and says whether all went well.
 
-    It is false after a domain error, or if a result is not finite. It does not say why: the
+    It is false after a NaN input, a domain error, or a result that is not finite. It does not say why: the
     caller then repeats the work through the engine, which gives the right error or answer.
     """
 

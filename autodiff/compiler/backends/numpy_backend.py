@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.compiler.backends import python_backend
 from autodiff.compiler.backends.executable import Buffers, Executable
 from autodiff.compiler.lowering.plan import (
     Elementwise,
@@ -16,6 +17,8 @@ from autodiff.compiler.lowering.plan import (
     MatrixProduct,
     Plan,
     Reduction,
+    StraightLine,
+    Stretch,
     View,
     with_plain_views,
 )
@@ -70,26 +73,31 @@ def build(plan: Plan) -> Executable:
         in_bytes = None if strides is None else [size * stride for stride in strides]
         return np.ndarray(shape, float, buffers.memory, size * offset, in_bytes)
 
-    scope = {"view": view, "pick": _pick, **writer.objects}
+    scope = {"view": view, "pick": _pick, "memory": buffers.memory, **writer.objects}
     exec(source, scope)
-    step, finish, period = scope["step"], scope.get("finish"), plan.period
-    inputs, outputs = buffers.memory[plan.inputs], buffers.memory[plan.outputs]
-    feed, results = buffers.feed, buffers.results
+    step, (memory, feed, results) = scope["step"], buffers
+    inputs, outputs = memory[plan.inputs], memory[plan.outputs]
+    checked = [view(*part) for part in plan.checked]
 
     @np.errstate(all="log", under="ignore", call=_FloatingPointLog())
     def run(passes: int) -> bool:
+        # `argmax` stops at a NaN, and is several times quicker than `isnan(...).any()`.
+        if inputs.size and math.isnan(feed.item(feed[:passes].argmax())):
+            return False
         try:
             for i in range(passes):
                 inputs[...] = feed[i]
                 step()
                 results[i] = outputs
-                if finish and (i + 1) % period == 0:
-                    finish()
-            return math.isfinite(results[:passes].sum())
+            return _is_finite(results[:passes]) and all(map(_is_finite, checked))
         except UNDEFINED:
             return False
 
     return Executable(buffers, run, source)
+
+
+def _is_finite(numbers: Any) -> bool:
+    return math.isfinite(np.add.reduce(numbers, None))
 
 
 class _FloatingPointLog:
@@ -111,16 +119,16 @@ class _Writer:
         self.objects: dict[str, Any] = {}
         self._definitions: dict[str, str] = {}  # The name for each expression
         self._counts: dict[str, int] = {}
+        self._stretches: list[str] = []  # The lines of their functions
+        self._stretch_names: dict[Stretch, str] = {}
 
     def source(self) -> str:
         functions = self._function("step", self.plan.steps, self.plan.headings)
-        if self.plan.final_steps:
-            functions += self._function("finish", self.plan.final_steps, {0: "Update"})
         buffers = [f"{name} = {expression}" for expression, name in self._definitions.items()]
         called = _numpy_names(buffers + functions)
         imports = [f"from numpy import {', '.join(sorted(called))}", ""] if called else []
         note = "# Buffers, made once. view(offset, shape, strides) is a window on one flat array."
-        return "\n".join([*imports, note, *buffers, *functions]) + "\n"
+        return "\n".join([*imports, note, *buffers, *self._stretches, *functions]) + "\n"
 
     def _function(self, name: str, steps: list[Instruction], headings: dict[int, str]) -> list[str]:
         lines = ["", f"def {name}():"]
@@ -131,6 +139,8 @@ class _Writer:
         return lines if steps else [*lines, "    pass"]
 
     def _line(self, step: Instruction) -> str:
+        if isinstance(step, StraightLine):
+            return self._straight_line(step)
         step = with_plain_views(step)
         out, operands = _quickest_views(step)
         names = [self._name(view) for view in operands]
@@ -177,7 +187,19 @@ class _Writer:
             case Reduction():
                 function = self._object("function", functools.partial(_reduce, step.op))
                 return "{out}[...] = " + function + "({0})"
-        raise TypeError("straight-line code needs the native back end")
+        raise AssertionError(step)
+
+    def _straight_line(self, step: StraightLine) -> str:
+        if step.code not in self._stretch_names:
+            name = self._stretch_names[step.code] = self._fresh("stretch")
+            self._stretches += python_backend.function_for(step.code, name, self.objects)
+        function, repeats = self._stretch_names[step.code], step.out.shape[0]
+        places = np.reshape(step.table, (repeats, -1))
+        if repeats == 1:
+            out, table = self._name(step.out.axes(1)), self._object("places", places[0])
+            return f"{out}[:] = {function}(memory[{table}].tolist())"
+        out, table = self._name(step.out), self._object("places", places)
+        return f"for out, row in zip({out}, {table}): out[:] = {function}(memory[row].tolist())"
 
     def _name(self, view: View) -> str:
         if not view.shape and (number := self.plan.constant_at(view)) is not None:

@@ -1,21 +1,14 @@
-"""A deep, narrow program as straight-line Python on floats, where arrays would not pay."""
+"""A stretch as straight-line Python on floats, for the NumPy back end, where arrays would not pay."""
 
-import itertools
 import math
-import re
 from typing import Any
 
-import numpy as np
-
-from autodiff.compiler.backends.executable import Buffers, Executable
-from autodiff.compiler.lowering.program import Program
+from autodiff.compiler.lowering.plan import Stretch
 from autodiff.compiler.tape import root, square
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
-from autodiff.errors import UNDEFINED
 
 MOST_TERMS_INLINE = 8
-OUR_NAMES = r"step|inputs|leaves|inf|nan|v\d+|function\d+"
 
 # Any other operation is a call of its `compute`. So is `pow`, as ** could give a complex number.
 SPELLINGS: dict[Operation, str] = {
@@ -24,60 +17,38 @@ SPELLINGS: dict[Operation, str] = {
     catalogue.mul: "{} * {}",
     catalogue.div: "{} / {}",
     catalogue.neg: "-{}",
+    catalogue.pos: "{}",
     square: "{} ** 2",  # Unlike x * x, it raises an error on overflow.
-    root: "pow({}, 0.5)",
+    root: "scalar_pow({}, 0.5)",
 }
 
 
-def build(program: Program) -> Executable:
-    """Write one assignment per node: nested expressions would overflow Python's parser."""
-    tape, inputs = program.tape, list(itertools.chain(*program.arguments))
-    scope: dict[str, Any] = {"inf": math.inf, "nan": math.nan, "pow": math.pow}
-    functions: dict[Any, str] = {}
+def function_for(stretch: Stretch, name: str, scope: dict[str, Any]) -> list[str]:
+    """The lines of a function from a stretch's inputs to its results. What it calls goes in `scope`.
 
-    def name(node: int) -> str:
-        return repr(tape.constants[node]) if node in tape.constants else f"v{node}"
+    It has one assignment per node: nested expressions would overflow Python's parser.
+    """
+    scope["scalar_pow"] = math.pow
+    functions: dict[Operation, str] = {}
 
-    def expression(op: Any, xs: list[str]) -> str:
+    def variable(node: int) -> str:
+        return f"v{node}" if node >= 0 else f"x{-1 - node}"
+
+    def expression(op: Operation, xs: list[str]) -> str:
         if op in SPELLINGS:
             return SPELLINGS[op].format(*xs)
+        if op is catalogue.sum and len(xs) <= MOST_TERMS_INLINE:
+            return " + ".join(xs)
         if op is catalogue.dot and (half := len(xs) // 2) <= MOST_TERMS_INLINE:
             return " + ".join(f"{x} * {y}" for x, y in zip(xs[:half], xs[half:], strict=True))
-        if op not in functions:
-            # A user's name for an operation never reaches the source, and a row's hides no other.
-            is_free = catalogue.has(op) and not re.fullmatch(OUR_NAMES, op.name)
-            functions[op] = op.name if is_free else f"function{len(functions)}"
+        if op not in functions:  # A user's name for an operation never reaches the source.
+            functions[op] = f"scalar_{op.name if catalogue.has(op) else len(scope)}"
             scope[functions[op]] = op.compute
         return f"{functions[op]}({', '.join(xs)})"
 
-    def listed(nodes: list[int]) -> str:
-        return f"[{', '.join(map(name, nodes))}]"
-
-    lines = [
-        "def step(inputs, leaves):",
-        f"{listed(inputs)} = inputs",
-        f"{listed(program.leaves)} = leaves",
-    ]
-    for node in tape.live(program.outputs):
-        if tape.ops[node] is not None:
-            operands = [name(x) for x in tape.operands[node]]
-            lines.append(f"v{node} = {expression(tape.ops[node], operands)}")
-    source = "\n    ".join([*lines, f"return {listed(program.outputs)}"]) + "\n"
-    exec(source, scope)
-    step = scope["step"]
-    buffers = Buffers.around(
-        np.zeros(len(program.leaves)), np.zeros(len(inputs)), len(program.outputs)
-    )
-
-    def run(passes: int) -> bool:
-        leaves = buffers.memory.tolist()
-        try:
-            for i in range(passes):
-                buffers.results[i] = outputs = step(buffers.feed[i].tolist(), leaves)
-                if not math.isfinite(sum(outputs)):
-                    return False
-        except UNDEFINED:
-            return False
-        return True
-
-    return Executable(buffers, run, source)
+    inputs = [variable(-1 - i) for i in range(stretch.inputs)]
+    lines = [f"[{', '.join(inputs)}] = inputs"]
+    for node, (op, operands) in enumerate(stretch.nodes):
+        lines.append(f"v{node} = {expression(op, list(map(variable, operands)))}")
+    lines.append(f"return [{', '.join(map(variable, stretch.results))}]")
+    return ["", f"def {name}(inputs):", *(f"    {line}" for line in lines)]

@@ -1,101 +1,142 @@
-"""The second stage: gather independent nodes into groups, each of them one array operation."""
+"""Gathering independent nodes into groups, each of them one array operation."""
 
+from __future__ import annotations
+
+import copy
+import itertools
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.tape import Product, Tape
+from autodiff.compiler.tape import Bulk, Product, Tape
 from autodiff.core import catalogue
-from autodiff.core.operation import Variadic
+from autodiff.core.operation import Operation, Variadic
 
+WORK_A_STEP = 24  # An array step costs about as much as this many operands in straight-line code.
+FEW_GROUPS = 64  # With no more groups than this, any matrix product is worth showing as one.
 FEW_PRODUCTS = 64  # With more than these in one group, only the large ones are worth a step each.
-PRODUCT_WORTH_A_STEP = 256  # Multiplications
+WORTH_A_STEP = 256  # Multiplications in a product
 
 
 class Groups:
     """A tape's nodes in groups, in an order in which they can run.
 
-    Nodes share a group when they apply the same operation to the same groups. So none of them
+    Nodes are of one *kind* when they apply the same operation to the same kinds. So none of them
     reads another, and a layer's neurons end up together, with no one having said what a layer is.
+    A Bulk is a group of its own, for which its first node stands.
     """
 
-    def __init__(self, tape: Tape, sources: Sequence[Sequence[int]]) -> None:
+    def __init__(self, tape: Tape) -> None:
         self.tape = tape
-        self.members: list[list[int]] = []
-        self._group_of: dict[int, int] = defaultdict(int)  # Group 0 is the constants.
+        self._members: list[list[int]] = []
+        self._kinds: list[Any] = []  # By node. That of a given node is its Source.
+        self._grouped: set[int] = set()
         self._count = 0
-        for nodes in sources:
-            self.add_sources(nodes)
+        # For naming the steps: the nodes' adjoints, and where on the tape the first sweep began
+        self.adjoints: dict[int, int] = {}
+        self.backward_from: float = math.inf
 
-    def add_sources(self, nodes: Sequence[int]) -> None:
-        """Note some nodes that come from outside together, such as an argument's."""
-        self._count += 1
-        self._group_of.update(dict.fromkeys(nodes, self._count))
+    def needed_for(self, roots: Iterable[int]) -> list[list[int]]:
+        """The groups that these nodes need, without the members that they do not."""
+        roots, first_time = list(roots), not self._members
+        self._extend(roots)
+        if first_time:
+            return list(self._members)
+        is_live = set(self.tape.live(roots)).__contains__
+        return [nodes for members in self._members if (nodes := list(filter(is_live, members)))]
 
-    def extend(self, roots: Iterable[int]) -> None:
-        """Group the nodes that the roots need, where they have no group yet."""
-        tape, group_of = self.tape, self._group_of
-        groups: dict[Any, tuple[int, list[int]]] = {}
-        for node in tape.live(roots):
-            op = tape.ops[node]
-            if op is None or node in group_of:
+    def in_order(self, roots: Iterable[int]) -> list[int]:
+        """The computed nodes that the roots need, in an order in which they can run.
+
+        It groups no more of them.
+        """
+        others = [node for node in self.tape.live(roots) if node not in self._grouped]
+        return [*itertools.chain(*self._members), *others]
+
+    def copy(self) -> Groups:
+        """These groups on a copy of the tape, which can grow without changing this one."""
+        twin = copy.copy(self)
+        vars(twin).update({name: copy.copy(part) for name, part in vars(self).items()})
+        twin.tape = self.tape.copy()
+        return twin
+
+    def _extend(self, roots: list[int]) -> None:
+        tape, kinds = self.tape, self._kinds
+        kinds += tape.ops[len(kinds) :]
+        nodes = tape.live(roots, self._grouped)
+        self._grouped.update(nodes)
+        found: dict[Any, tuple[int, list[int]]] = {}
+        for node in nodes:
+            op, operands = tape.ops[node], tape.operands[node]
+            if type(op) is not Variadic and isinstance(op, Operation):
+                key: Any = op, tape.domains[node], *map(kinds.__getitem__, operands)
+            elif isinstance(op, Bulk):
+                found[op] = 0, [node]
                 continue
-            operands = tape.operands[node]
-            reads = map(group_of.__getitem__, operands)
-            if type(op) is Product:
-                key: Any = op
-            elif type(op) is Variadic:
-                key = op, len(operands), frozenset(reads)
-            else:
-                key = op, *reads
-            if key not in groups:
+            else:  # Sums of any length go together, as attention's over 1, 2, 3, … tokens must.
+                length = len(operands) if op is catalogue.pick else 0
+                key = op, tape.domains[node], length, frozenset(map(kinds.__getitem__, operands))
+            if key not in found:
                 self._count += 1
-                groups[key] = self._count, []
-            group_of[node], members = groups[key]
+                found[key] = self._count, []
+            kinds[node], members = found[key]
             members.append(node)
-        self.members += [members for _, members in groups.values()]
 
-    def find_products(self) -> None:
+        groups = [members for _, members in found.values()]
+        wants_products = len(groups) <= FEW_GROUPS or is_wide(tape, groups)
+        for members in groups:
+            if wants_products and tape.ops[members[0]] is catalogue.dot:
+                self._members += self._with_products(members)
+            else:
+                self._members.append(members)
+
+    def _with_products(self, dots: list[int]) -> Iterator[list[int]]:
         """Rewrite `dot`s on the tape: the rows that meet the same columns are a matrix product."""
-        regrouped = []
-        for nodes in self.members:
-            if self.tape.ops[nodes[0]] is catalogue.dot:
-                for product in products_among(self.tape, nodes):
-                    regrouped.append(product.out.ravel().tolist())
-                    for node in regrouped[-1]:
-                        self.tape.ops[node], self.tape.operands[node] = product, ()
-                nodes = [node for node in nodes if self.tape.ops[node] is catalogue.dot]
-            if nodes:
-                regrouped.append(nodes)
-        self.members = regrouped
+        for product in _products_among(self.tape, dots):
+            self.tape.rewrite(product)
+            self._grouped.add(product.out.item(0))
+            yield [product.out.item(0)]
+        if others := [node for node in dots if self.tape.ops[node] is catalogue.dot]:
+            yield others
 
 
-def products_among(tape: Tape, dots: list[int]) -> list[Product]:
-    """The matrix products to be found in a group of `dot`s."""
-    half = len(tape.operands[dots[0]]) // 2
+def is_wide(tape: Tape, groups: list[list[int]]) -> bool:
+    """Whether these groups do enough work each to be faster as array steps than one by one."""
+    work = 0
+    for nodes in groups:
+        op, node = tape.ops[nodes[0]], nodes[0]
+        if isinstance(op, Operation):
+            width = tape.width(tape.domains[node]) if tape.domains[node] else 1
+            work += len(nodes) * len(tape.operands[node]) * width
+    return work >= WORK_A_STEP * len(groups)
 
-    def is_batched(vector: tuple[int, ...]) -> bool:
-        return any(map(tape.batched.__getitem__, vector))
 
+def _products_among(tape: Tape, dots: list[int]) -> Iterator[Product]:
+    over = tape.domains[dots[0]]
     meetings: dict[tuple[int, ...], dict[tuple[int, ...], int]] = defaultdict(dict)
     for node in dots:
+        half = len(tape.operands[node]) // 2
         row, column = tape.operands[node][:half], tape.operands[node][half:]
-        if is_batched(row) and not is_batched(column):
+        if over and tape.domains[row[0]] and not tape.domain_of(column):
             row, column = column, row  # Weights on the left, whichever way it was written.
         meetings[row].setdefault(column, node)
     rows_meeting: dict[tuple[tuple[int, ...], ...], list[tuple[int, ...]]] = defaultdict(list)
     for row, columns in meetings.items():
         rows_meeting[tuple(columns)].append(row)
 
-    products = []
+    # Where the products are many and small, one step for all the dots is faster.
+    is_worth_a_step = len(rows_meeting) <= (FEW_PRODUCTS if over else 4)
     for met, rows in rows_meeting.items():
         size = len(rows) * len(met)
-        is_neuron = not is_batched(rows[0]) and len(rows_meeting) == 1
-        if is_neuron or (
-            size > 1 and (len(rows_meeting) <= FEW_PRODUCTS or size * half >= PRODUCT_WORTH_A_STEP)
-        ):
+        is_neuron = over and len(rows_meeting) == 1 and not tape.domain_of(rows[0])
+        if is_neuron or (size > 1 and (is_worth_a_step or size * len(rows[0]) >= WORTH_A_STEP)):
             out = [list(meetings[row].values()) for row in rows]
-            products.append(Product(np.array(rows), np.array(met).T, np.array(out)))
-    return products
+            yield Product(np.array(out), _as_array(rows), _as_array(met).T, over)
+
+
+def _as_array(rows: Any) -> Any:
+    flat = np.fromiter(itertools.chain.from_iterable(rows), np.intp, len(rows) * len(rows[0]))
+    return flat.reshape(len(rows), -1)

@@ -4,10 +4,11 @@ They are for people who read the generated source. Nothing is decided by them.
 """
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from autodiff.compiler.tape import Product, Tape
+from autodiff.compiler.lowering.groups import Groups
+from autodiff.compiler.tape import Nodes, Product, Tape
 
 
 class GroupName(NamedTuple):
@@ -15,6 +16,7 @@ class GroupName(NamedTuple):
 
     result: str
     weights: str | None = None
+    heading: str | None = None
 
 
 def name_of_argument(position: int) -> str:
@@ -23,16 +25,13 @@ def name_of_argument(position: int) -> str:
 
 
 def name_groups(
-    tape: Tape,
-    groups: Sequence[Sequence[int]],
-    arguments: Sequence[Sequence[int]],
-    adjoints: Mapping[int, int],
-    forward_groups: int,
+    all_groups: Groups, groups: Sequence[Sequence[int]], arguments: Sequence[Nodes]
 ) -> list[GroupName]:
-    """A name for each group, by its role. The first `forward_groups` are the forward pass.
+    """A name for each group, by its role.
 
     A group is known by its first node. A matrix product of the forward pass is a layer.
     """
+    tape, adjoints = all_groups.tape, all_groups.adjoints
     layers, temporaries = itertools.count(1), itertools.count(1)
     layer_of: dict[int, int] = {}
     adjoint_names: dict[int, str] = {}
@@ -42,12 +41,12 @@ def name_groups(
             adjoint_names.setdefault(adjoints[node], f"d_{name}")
 
     for position, nodes in enumerate(arguments):
-        if nodes:
-            name_adjoint(nodes[0], name_of_argument(position))
+        if nodes.size:
+            name_adjoint(nodes.item(0), name_of_argument(position))
 
-    names = []
-    for position, nodes in enumerate(groups):
-        node, is_forward = nodes[0], position < forward_groups
+    names, headings = [], {True: "Forward", False: "Backward"}
+    for node, *_ in groups:
+        is_forward = node < all_groups.backward_from
         op, weights = tape.ops[node], None
         if node in adjoint_names:
             name = adjoint_names[node]
@@ -55,7 +54,7 @@ def name_groups(
             layer = layer_of[node] = next(layers)
             name, first_weight = f"z{layer}", int(op.left[0, 0])
             name_adjoint(first_weight, f"W{layer}")
-            if not tape.batched[first_weight]:
+            if not tape.is_computed(first_weight):
                 weights = f"W{layer}"
         elif (source := _only_input(tape, node)) in layer_of:
             name = f"h{layer_of[source]}" if is_forward else f"slope{layer_of[source]}"
@@ -63,7 +62,7 @@ def name_groups(
             name = f"t{next(temporaries)}"
         if is_forward:
             name_adjoint(node, name)
-        names.append(GroupName(name, weights))
+        names.append(GroupName(name, weights, headings.pop(is_forward, None)))
     return names
 
 
@@ -73,4 +72,4 @@ def _only_input(tape: Tape, node: int) -> int | None:
     if len(operands) > 2:
         return None
     inputs = set(operands) - {tape.zero, tape.one}
-    return inputs.pop() if len(inputs) == 1 and tape.ops[node].rules else None
+    return inputs.pop() if len(inputs) == 1 and getattr(tape.ops[node], "rules", None) else None

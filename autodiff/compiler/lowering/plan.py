@@ -113,7 +113,7 @@ class Gather:
 
 @dataclass(frozen=True, eq=False)
 class StraightLine:
-    """Code that runs once per row of `out`. Only the native back end has it.
+    """Code that runs once per row of `out`.
 
     The one operand is the start of memory. `table` has the places of each run's inputs in turn.
     """
@@ -128,6 +128,13 @@ class StraightLine:
 Instruction = Elementwise | Reduction | MatrixProduct | Gather | StraightLine
 
 
+def places_read(step: Instruction) -> list[slice]:
+    """Stretches of memory that hold all that a step reads."""
+    if isinstance(step, StraightLine):
+        return [slice(min(step.table), max(step.table) + 1)]
+    return [view.span for view in step.operands]
+
+
 def with_plain_views(step: Instruction) -> Instruction:
     """The same step, in which two views of the same places are ==."""
     if isinstance(step, Elementwise | Reduction):
@@ -137,7 +144,7 @@ def with_plain_views(step: Instruction) -> Instruction:
 
 @dataclass
 class Plan:
-    """What to run on each pass over a batch of rows.
+    """What to run on each pass. A pass is one call, or a call for each of several rows.
 
     Attributes:
         size: The number of floats in memory.
@@ -145,7 +152,7 @@ class Plan:
         inputs: The memory that each pass first fills from its row of the feed.
         outputs: The memory that each pass finally copies to its row of the results.
         kept: The memory that may be read from outside, or by a later pass.
-        final_steps: Steps to run after each `period` passes, such as an optimiser's.
+        checked: What must be finite after the last pass, as the outputs must after each.
         headings: A comment for people, by the position of the step that it stands before.
     """
 
@@ -155,8 +162,7 @@ class Plan:
     outputs: slice = field(default_factory=lambda: slice(0, 0))
     kept: list[slice] = field(default_factory=list)
     steps: list[Instruction] = field(default_factory=list)
-    final_steps: list[Instruction] = field(default_factory=list)
-    period: int = 1
+    checked: list[View] = field(default_factory=list)
     headings: dict[int, str] = field(default_factory=dict)
     _names: dict[int, tuple[str, int]] = field(default_factory=dict)
     _starts: list[int] = field(default_factory=list)

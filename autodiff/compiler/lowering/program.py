@@ -1,102 +1,197 @@
-"""A trace and what is wanted of it, taken through the stages that both back ends share."""
+"""A program, from (state, inputs) to (state, outputs), and how it becomes a plan."""
 
-import math
+from __future__ import annotations
+
+import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from autodiff.compiler.lowering.backward import differentiate
-from autodiff.compiler.lowering.groups import Groups, products_among
-from autodiff.compiler.lowering.layout import Layout
-from autodiff.compiler.lowering.names import name_groups, name_of_argument
+from autodiff.compiler.lowering import layout, names, stretches, updates
+from autodiff.compiler.lowering.groups import Groups, is_wide
+from autodiff.compiler.lowering.memory import Memory
 from autodiff.compiler.lowering.plan import Plan, View
-from autodiff.compiler.recording.trace import Trace
-from autodiff.core import catalogue
+from autodiff.compiler.tape import Nodes, Product, Stack, Tape
+from autodiff.core.operation import Operation
 
-WORK_A_STEP = 24  # An array step costs about as much as this many operands in straight-line code.
-SMALL = 64  # With no more groups than this, a matrix product is worth showing as one.
+FEWEST_IN_A_STRETCH = 16  # Groups. Fewer than these, among array steps, stay array steps.
+LONG_STACK = 32  # Nodes. From here on they are computed where the stack wants them.
 
 
+@dataclass
+class State:
+    """Nodes that outlast a call: as they come, if they are read, and as they go, if they change."""
+
+    old: Sequence[int] | None
+    new: Sequence[int] | None
+    domain: int = 0
+
+
+@dataclass
 class Program:
-    """A tape with the nodes to compute, which can be differentiated and then laid out.
+    """A tape, with the nodes that are given and those that are wanted.
 
     Attributes:
-        arguments: The source nodes that change from row to row, by argument.
-        leaves: The source nodes that all rows share.
-        outputs: The nodes that each row gives.
-        wide: Whether it runs as array steps. If not, it is straight-line code on floats.
+        inputs: The source nodes of each argument, in its shape.
+        domain: The axis of the inputs and the outputs, if a pass takes many rows at once.
     """
 
-    def __init__(self, trace: Trace, batch: int | None = 1) -> None:
-        """Array steps are chosen if they pay for so many rows, and always if `batch` is None."""
-        self.tape = trace.tape.copy()
-        self.arguments, self.leaves = list(trace.arguments), list(trace.leaves.values())
-        self.outputs = list(trace.outputs)
-        self._groups = Groups(self.tape, [self.leaves, *self.arguments])
-        self._groups.extend([*self.outputs, *trace.assignments.values()])
-        self.wide = batch is None or self._is_wide(batch)
-        if self.wide:
-            self._groups.find_products()
-        self._forward_groups = len(self._groups.members)
-        self._adjoints: dict[int, int] = {}
+    groups: Groups
+    state: list[State]
+    inputs: list[Nodes]
+    outputs: list[int]
+    domain: int = 0
 
-    def _is_wide(self, batch: int) -> bool:
-        groups, tape = self._groups.members, self.tape
-        work = sum(len(nodes) * len(tape.operands[nodes[0]]) for nodes in groups)
-        if work * batch >= WORK_A_STEP * len(groups):
-            return True
-        dots = [nodes for nodes in groups if tape.ops[nodes[0]] is catalogue.dot and len(nodes) > 1]
-        return len(groups) <= SMALL and any(products_among(tape, nodes) for nodes in dots)
+    def for_rows(self, count: int) -> Program:
+        """The same program on so many rows at once. It must not change its state."""
+        groups = self.groups.copy()
+        sources = [node for nodes in self.inputs for node in nodes.ravel().tolist()]
+        axis = groups.tape.add_axis(sources, groups.in_order(self.outputs), count)
+        return replace(self, groups=groups, domain=axis)
 
-    def add_argument(self) -> int:
-        """The source node of one more argument, which is a single number."""
-        self.arguments.append(self.tape.sources(1, batched=True))
-        self._groups.add_sources(self.arguments[-1])
-        return self.arguments[-1][0]
 
-    def gradient(self, inputs: Sequence[int], seed: int) -> list[int]:
-        """The nodes of the first output's gradient in these inputs, times the node `seed`."""
-        self._adjoints = differentiate(
-            self.tape, self._groups.members, self.outputs[0], seed, inputs
+class Places(NamedTuple):
+    """Where a plan takes its state and leaves it, and where it takes each input, by row."""
+
+    before: list[View | None]
+    after: list[View | None]
+    inputs: list[View]
+
+
+def lower(program: Program, for_native: bool) -> tuple[Plan, Places]:
+    """The plan for a program. The state comes first in memory, and then the inputs."""
+    tape = program.groups.tape
+    roots = [*program.outputs, *(node for part in program.state for node in part.new or ())]
+    groups = _single_numbers_first(tape, program.groups.needed_for(roots))
+    ops = [tape.ops[nodes[0]] for nodes in groups]
+    memory = Memory(tape, [op for op in ops if type(op) is Product])
+    plan = memory.plan
+
+    before = [
+        None
+        if part.old is None
+        else _flat(memory.add_block(np.array(part.old), "state", part.domain))
+        for part in program.state
+    ]
+    start = plan.allocate(0, "x")
+    stacks = [nodes for nodes, op in zip(groups, ops, strict=True) if type(op) is Stack]
+    stacked = {tape.operands[node][:2] for nodes in stacks for node in nodes}
+    inputs = [
+        _add_input(memory, nodes, names.name_of_argument(i), program.domain, stacked)
+        for i, nodes in enumerate(program.inputs)
+    ]
+    plan.inputs = slice(start, plan.size)
+    outputs = np.array(program.outputs, int)
+    plan.outputs = slice(memory.reserve(outputs, "result", program.domain), plan.size)
+    plan.kept.append(slice(0, plan.size))
+
+    _add_steps(memory, program, groups, roots, for_native)
+    memory.collect(outputs, plan.outputs.start, program.domain)
+    changes = [(view, part) for view, part in zip(before, program.state, strict=True) if part.new]
+    changed = iter(updates.add_updates(memory, [(view, x.new, x.domain) for view, x in changes]))
+    after = [next(changed) if part.new else None for part in program.state]
+    plan.kept += [view.span for view in after if view]
+    plan.checked = [view for view in after if view]
+    return plan, Places(before, after, inputs)
+
+
+def _flat(block: View) -> View:
+    return View.dense(block.offset, block.span.stop - block.offset)
+
+
+def _add_input(
+    memory: Memory, nodes: Nodes, name: str, domain: int, stacked: set[tuple[int, ...]]
+) -> View:
+    """A block for an argument, by column if a loop runs down its rows. Return it by row."""
+    width = memory.tape.width(domain)
+    rows = nodes.reshape(len(nodes), -1) if nodes.ndim > 1 and nodes.size else None
+    if rows is None or tuple(rows[:2, 0].tolist()) not in stacked:
+        block = View.dense(
+            memory.add_block(nodes.ravel(), name, domain).offset, *nodes.shape, width
         )
-        return [self._adjoints.get(node, self.tape.zero) for node in inputs]
+        return block.axes(nodes.ndim, *range(nodes.ndim))
+    offset = memory.add_block(rows.T.ravel(), name, domain).offset
+    block = View.dense(offset, *nodes.shape[1:], len(nodes), width)
+    return block.axes(nodes.ndim, nodes.ndim - 1, *range(nodes.ndim - 1))
 
-    def lay_out(
-        self, batch: int, totals: Sequence[tuple[str, list[int]]] = ()
-    ) -> tuple[Plan, list[slice], list[View]]:
-        """The plan; each argument's rows among its inputs; and a block for each list of `totals`.
 
-        The leaves come first in memory. `totals` are nodes that the whole batch shares.
-        """
-        self._groups.extend([*self.outputs, *(node for _, nodes in totals for node in nodes)])
-        layout = Layout(self.tape, self._groups.members, batch)
-        plan = layout.plan
-        layout.add_block(np.array(self.leaves, int), "leaves", batched=False)
-        blocks = [
-            layout.add_block(np.array(nodes, int), name_of_argument(i), batched=True)
-            for i, nodes in enumerate(self.arguments)
-        ]
-        start = blocks[0].offset if blocks else plan.size
-        plan.inputs = slice(start, plan.size)
-        rows = [
-            slice(first := (block.offset - start) // batch, first + block.shape[0])
-            for block in blocks
-        ]
-        results = layout.reserve(self.outputs, "result", batched=True)
-        plan.outputs = slice(results.offset, plan.size)
-        reserved = [layout.reserve(nodes, name, batched=False) for name, nodes in totals]
-        plan.kept.append(slice(0, plan.size))
+def _single_numbers_first(tape: Tape, groups: list[list[int]]) -> list[list[int]]:
+    """Among elementwise steps, those with no axis go first, so that the others can share a loop."""
+    ordered = []
+    for are_plain, run in itertools.groupby(groups, lambda nodes: _is_plain(tape, nodes)):
+        ordered += sorted(run, key=lambda nodes: are_plain and bool(tape.domains[nodes[0]]))
+    return ordered
 
-        groups = self._groups.members
-        names = name_groups(self.tape, groups, self.arguments, self._adjoints, self._forward_groups)
-        for i, (nodes, name) in enumerate(zip(groups, names, strict=True)):
-            if i in (0, self._forward_groups):
-                plan.headings[len(plan.steps)] = "Backward" if i else "Forward"
-            layout.add_group(nodes, name.result)
-            if name.weights is not None:
-                weights = plan.steps[-1].operands[0]
-                plan.name(weights.offset, math.prod(weights.shape), name.weights)
-        layout.collect(self.outputs, results)
-        for (_, nodes), block in zip(totals, reserved, strict=True):
-            layout.collect(nodes, block)
-        return plan, rows, reserved
+
+def _is_plain(tape: Tape, nodes: list[int]) -> bool:
+    return isinstance(tape.ops[nodes[0]], Operation)
+
+
+def _add_steps(
+    memory: Memory, program: Program, groups: list[list[int]], roots: list[int], for_native: bool
+) -> None:
+    """Array steps where the groups are wide enough to pay for them, and else straight-line code."""
+    tape, plan = memory.tape, memory.plan
+    reserved = _reserve_stacks(memory, groups)
+    group_names = names.name_groups(program.groups, groups, program.inputs)
+    straight = _straight_runs(tape, groups)
+    read_later = _read_after(tape, groups, roots, straight)
+    position = 0
+    while position < len(groups):
+        nodes, name = groups[position], group_names[position]
+        if name.heading:
+            plan.headings[len(plan.steps)] = name.heading
+        if position in straight:
+            run = sorted(itertools.chain(*groups[position : straight[position]]))
+            stretches.add_straight_code(memory, run, read_later[position], for_native)
+            position = straight[position]
+            continue
+        if nodes[0] in reserved:
+            memory.collect(np.array(tape.operands[nodes[0]]), reserved[nodes[0]])
+            memory.place[nodes[0]] = reserved[nodes[0]]
+        else:
+            layout.add_group(memory, nodes, name.result)
+        if name.weights:
+            weights = plan.steps[-1].operands[0]
+            plan.name(weights.offset, weights.span.stop - weights.offset, name.weights)
+        position += 1
+
+
+def _reserve_stacks(memory: Memory, groups: list[list[int]]) -> dict[int, int]:
+    """Room for each long vector of computed nodes, such as the gradient, by its Stack's node."""
+    tape, reserved = memory.tape, {}
+    for node, *others in groups:
+        op = tape.ops[node]
+        if type(op) is Stack and not others and tape.domains[node] == op.axis:
+            parts = tape.operands[node]
+            if len(parts) >= LONG_STACK and tape.is_computed(parts[0]):
+                reserved[node] = memory.reserve(np.array(parts), "stack")
+    return reserved
+
+
+def _straight_runs(tape: Tape, groups: list[list[int]]) -> dict[int, int]:
+    """Where each run of groups that is better off as straight-line code ends, by its start."""
+    runs, start = {}, 0
+    for is_scalar, members in itertools.groupby(
+        groups, lambda nodes: _is_plain(tape, nodes) and not tape.domains[nodes[0]]
+    ):
+        run = list(members)
+        is_long = len(run) >= FEWEST_IN_A_STRETCH or len(run) == len(groups)
+        if is_scalar and is_long and not is_wide(tape, run):
+            runs[start] = start + len(run)
+        start += len(run)
+    return runs
+
+
+def _read_after(
+    tape: Tape, groups: list[list[int]], roots: list[int], runs: dict[int, int]
+) -> dict[int, set[int]]:
+    """For each run, those of its nodes that something after it reads."""
+    read, position, found = set(roots) if runs else set[int](), len(groups), {}
+    for start, stop in reversed(runs.items()):
+        for node in itertools.chain(*groups[stop:position]):
+            read.update(tape.reads(node))
+        found[start], position = read.intersection(itertools.chain(*groups[start:stop])), stop
+    return found

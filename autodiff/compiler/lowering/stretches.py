@@ -1,18 +1,18 @@
-"""A deep, narrow program as a plan for native code: stretches of straight-line arithmetic.
+"""A deep, narrow part of a program as stretches of straight-line arithmetic.
 
 An unrolled loop repeats itself. Cut at the same point of each repeat, its stretches come out
 equal, and the back end builds the code for them only once.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autodiff.compiler.lowering.plan import Elementwise, Gather, Plan, StraightLine, Stretch, View
-from autodiff.compiler.lowering.program import Program
-from autodiff.compiler.tape import Tape
+from autodiff.compiler.lowering.memory import Memory
+from autodiff.compiler.lowering.plan import Elementwise, StraightLine, Stretch, View
+from autodiff.compiler.tape import ALIASES, Tape
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
 
@@ -23,61 +23,43 @@ SHORTEST_RUN = 32  # Calls of a slow function that are worth running on vectors
 SLOW = [catalogue.OPERATIONS[name] for name in ("exp", "log", "sin", "cos", "tanh", "sigmoid")]
 
 
-def plan_for(program: Program) -> Plan:
-    """The plan for one row. Only numbers that a later step reads are kept in memory."""
-    tape, plan = program.tape, Plan()
-    live = tape.live(program.outputs)
-    inputs = list(itertools.chain(*program.arguments))
-    constants = [node for node in live if node in tape.constants]
-    place: dict[int, int] = {}
+def add_straight_code(memory: Memory, nodes: list[int], wanted: set[int], for_native: bool) -> None:
+    """Add the steps for these nodes. Only those that are `wanted` later are kept in memory.
 
-    def put(nodes: Sequence[int], offset: int) -> None:
-        place.update(zip(nodes, itertools.count(offset)))
-
-    put(program.leaves, plan.allocate(len(program.leaves), "leaves"))
-    start = plan.allocate(len(inputs), "inputs")
-    put(inputs, start)
-    plan.inputs = slice(start, start + len(inputs))
-    put(constants, plan.store([tape.constants[node] for node in constants]))
-
-    def gathered(nodes: list[int]) -> View:
-        memory = View.dense(0, plan.size, 1)
-        out = View.dense(plan.allocate(len(nodes), "gathered"), len(nodes), 1)
-        plan.steps.append(Gather(out, (memory,), [place[node] for node in nodes]))
-        return out
-
-    pieces = list(_pieces(tape, [node for node in live if tape.ops[node] is not None]))
+    Python runs one long stretch fastest, and takes no time to build it.
+    """
+    tape, plan = memory.tape, memory.plan
+    memory.store_constants(sorted(set(itertools.chain(*map(tape.operands.__getitem__, nodes)))))
+    pieces = list(_pieces(tape, nodes)) if for_native else [(None, nodes)]
     last_reader: dict[int, int] = {}  # The last piece that reads each node
     for i, (_, nodes) in enumerate(pieces):
         for node in nodes:
             for operand in tape.operands[node]:
                 last_reader[operand] = i
-    last_reader.update(dict.fromkeys(program.outputs, len(pieces)))
+    last_reader.update(dict.fromkeys(wanted, len(pieces)))
 
     table: list[int] = []  # That of the latest stretch, which grows with each repeat
     for i, (function, nodes) in enumerate(pieces):
         if function is not None:
-            operand_block = gathered([tape.operands[node][0] for node in nodes])
-            out = View.dense(plan.allocate(len(nodes), function.name), len(nodes), 1)
-            plan.steps.append(Elementwise(function, out, (operand_block,)))
-            put(nodes, out.offset)
+            operands = memory.view(np.array([tape.operands[node][0] for node in nodes]), 0)
+            block = memory.add_block(np.array(nodes), function.name, 0)
+            plan.steps.append(Elementwise(function, block, (operands,)))
             continue
-        results = [node for node in nodes if last_reader[node] > i]
+        results = [node for node in nodes if last_reader.get(node, 0) > i]
+        if len(pieces) == 1:
+            results = memory.in_wanted_order(results)
         stretch, read = _as_stretch(tape, nodes, results)
-        offset = plan.allocate(len(results), "results", align=1)
-        previous = plan.steps[-1] if plan.steps else None
+        previous = plan.steps[-1] if i and plan.steps else None
         if isinstance(previous, StraightLine) and previous.code == stretch:
             plan.steps.pop()  # In its place comes the same step, with one more repeat.
             out = View.dense(previous.out.offset, previous.out.shape[0] + 1, len(results))
+            memory.append(results, "results")
+        elif len(pieces) == 1:
+            out, table = memory.add_block(np.array(results, int), "results", 0).axes(1, 0), []
         else:
-            out, table = View.dense(offset, 1, len(results)), []
-        table.extend(place[node] for node in read)
+            out, table = View.dense(memory.append(results, "results"), 1, len(results)), []
+        table += memory.place[read].tolist()
         plan.steps.append(StraightLine(stretch, out, (View.dense(0, 1),), table))
-        put(results, offset)
-
-    outputs = gathered(program.outputs)
-    plan.outputs = slice(outputs.offset, plan.size)
-    return plan
 
 
 def _as_stretch(tape: Tape, nodes: list[int], results: list[int]) -> tuple[Stretch, list[int]]:
@@ -86,7 +68,9 @@ def _as_stretch(tape: Tape, nodes: list[int], results: list[int]) -> tuple[Stret
     read = list(dict.fromkeys(x for node in nodes for x in tape.operands[node] if x not in local))
     local.update(zip(read, itertools.count(-1, -1)))
     renumber = local.__getitem__
-    code = [(tape.ops[node], tuple(map(renumber, tape.operands[node]))) for node in nodes]
+    ops = [catalogue.pos if tape.ops[node] in ALIASES else tape.ops[node] for node in nodes]
+    operands = [tuple(map(renumber, tape.operands[node])) for node in nodes]
+    code = zip(ops, operands, strict=True)
     return Stretch(tuple(code), len(read), tuple(map(renumber, results))), read
 
 

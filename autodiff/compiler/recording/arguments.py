@@ -1,47 +1,151 @@
-"""Refusing an argument that means more to the function than its numbers in a row can say."""
+"""A call's arguments: the shape that picks a trace, the numbers to run it on, and stand-ins.
 
+Numbers, and the Values among them, are another at each call. All else is part of the shape.
+"""
+
+from __future__ import annotations
+
+import itertools
+import types
+from collections.abc import Callable, Hashable
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from autodiff.arrays.containers import require_no_masked_entry, require_plain_meaning
-from autodiff.arrays.dispatch import is_array
-from autodiff.functions.structure import Structure
+from autodiff.arrays.containers import require_no_masked_entry
+from autodiff.core.backstage.truth import Truth
+from autodiff.core.value import Value
 
-NAN = "a compiled function cannot take NaN: check the computation that gave this argument"
-
-
-def require_plain(arg: Any, is_batch: bool = False) -> None:
-    """Refuse, at any depth, a mask, an np.matrix or labels. A batch may be a data frame's rows."""
-    if isinstance(arg, (dict, list, tuple)):
-        for part in arg.values() if isinstance(arg, dict) else arg:
-            if type(part) is not float:
-                require_plain(part, is_batch)
-    elif isinstance(arg, np.ndarray) or (is_array(arg) and not is_batch):
-        require_no_masked_entry(arg)
-        require_plain_meaning(arg)
+NUMBERS = frozenset([float, int, np.float64, np.float32, np.float16, Fraction]) | {
+    kind
+    for kind in np.sctypeDict.values()
+    if issubclass(kind, np.integer) and kind is not np.timedelta64
+}
+IN_A_LIST = NUMBERS | {bool, np.bool_, Truth}  # A list of bools is data; a lone one is a switch.
+BY_VALUE = IN_A_LIST | {str, bytes, type(None), complex, range, frozenset, type}
+ROWS = ({list}, {tuple})
 
 
-def require_same_names(example: Structure, arg: Any) -> None:
-    """Refuse keys or fields in another order. The function may have gone by name or by position."""
-    names = example.keys if example.kind is dict else getattr(example.kind, "_fields", None)
-    given = tuple(arg) if isinstance(arg, dict) else getattr(type(arg), "_fields", None)
-    if names and given and names != given:
-        raise ValueError(
-            f"an argument should have {list(names)}, in the example's order, but has {list(given)}"
-        )
-    if isinstance(arg, (dict, list, tuple)):
-        parts = arg.values() if isinstance(arg, dict) else arg
-        for child, part in zip(example.children, parts, strict=False):
-            if child.children:
-                require_same_names(child, part)
+class Same:
+    """An object as a part of a shape: it equals only itself."""
+
+    __slots__ = ("thing", "_key")
+
+    def __init__(self, thing: Any) -> None:
+        is_method = type(thing) is types.MethodType  # Each `a.f` makes a new one.
+        self.thing = thing
+        self._key = (id(thing.__self__), id(thing.__func__)) if is_method else id(thing)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Same and other._key == self._key
 
 
-def numbers_of(example: Structure, arg: Any, what: str) -> list[Any]:
-    """The numbers of one call's argument, which must be shaped like the example."""
-    require_plain(arg)
-    require_same_names(example, arg)
-    numbers = example.match(arg, what)
-    if any(type(number) is float and number != number for number in numbers):
-        raise ValueError(NAN)
-    return numbers
+def describe(arg: Any, values: list[Value]) -> tuple[Hashable, Any]:
+    """An argument's shape, and its plain numbers in order. Its Values are added to `values`."""
+    kind = type(arg)
+    if kind is float:
+        return kind, arg
+    if kind is np.ndarray and arg.dtype.kind in "fiub":
+        return (arg.shape, arg.dtype), arg
+    pieces: list[Any] = []
+    shape = _describe(arg, pieces, values)
+    return shape, pieces[0] if len(pieces) == 1 else np.concatenate(pieces) if pieces else ()
+
+
+def _describe(thing: Any, pieces: list[Any], values: list[Value]) -> Hashable:
+    kind = type(thing)
+    if kind in NUMBERS:
+        pieces.append((thing,))
+        return kind
+    if isinstance(thing, Value):
+        values.append(thing)
+        return Value, thing.op is None
+    if isinstance(thing, (list, tuple)):
+        kinds = frozenset(map(type, thing))
+        if kinds <= IN_A_LIST and _is_data(thing):
+            pieces.append(thing)
+            return kind, len(thing), kinds
+        if kinds in ROWS and _is_data(thing):  # The same as below, but quick on a table.
+            numbers = list(itertools.chain.from_iterable(thing))
+            if (inner := frozenset(map(type, numbers))) <= IN_A_LIST:
+                pieces.append(numbers)
+                return kind, kinds, tuple(map(len, thing)), inner
+        return kind, *[_describe(part, pieces, values) for part in thing]
+    if isinstance(thing, dict):
+        return kind, tuple(thing), *[_describe(part, pieces, values) for part in thing.values()]
+    if _is_array(thing):
+        if thing.dtype == object:
+            return thing.shape, *[_describe(part, pieces, values) for part in thing.flat]
+        pieces.append(np.asarray(thing).ravel())
+        return thing.shape, thing.dtype
+    return describe_static(thing)
+
+
+def describe_static(thing: Any) -> Hashable:
+    """The shape of an argument whose numbers are part of it."""
+    kind = type(thing)
+    if kind in BY_VALUE:
+        return kind, repr(thing) if kind is float else thing  # 0.0 is not -0.0.
+    if isinstance(thing, (list, tuple)):
+        return kind, *map(describe_static, thing)
+    if isinstance(thing, dict):
+        return kind, tuple(thing), *map(describe_static, thing.values())
+    if kind is np.ndarray and thing.dtype != object:
+        return thing.shape, thing.dtype, thing.tobytes()
+    return Same(thing)
+
+
+def substitute(thing: Any, stand_in: Callable[[Any], Any]) -> Any:
+    """An argument with `stand_in(x)` for each number and Value, in `describe`'s order.
+
+    It gives `stand_in` a numeric array whole.
+    """
+    if type(thing) in NUMBERS or isinstance(thing, Value):
+        return stand_in(thing)
+    if isinstance(thing, (list, tuple)):
+        kinds = frozenset(map(type, thing))
+        if kinds <= IN_A_LIST and _is_data(thing):
+            return like(thing, [stand_in(part) for part in thing])
+        return like(thing, [substitute(part, stand_in) for part in thing])
+    if isinstance(thing, dict):
+        return like(thing, [substitute(part, stand_in) for part in thing.values()])
+    if _is_array(thing):
+        if thing.dtype != object:
+            return stand_in(thing)
+        parts = (substitute(part, stand_in) for part in thing.flat)
+        return np.fromiter(parts, object, thing.size).reshape(thing.shape)
+    return thing
+
+
+def like(container: Any, parts: list[Any]) -> Any:
+    """A list, a tuple or a dict of the same type as this one, with these parts in it."""
+    if isinstance(container, dict):
+        twin = container.copy()
+        twin.update(zip(container, parts, strict=True))
+        return twin
+    kind = type(container)
+    return kind(*parts) if hasattr(kind, "_fields") else kind(parts)
+
+
+def _is_data(things: Any) -> bool:
+    """A namedtuple is a record, whose bools are switches. A list holds data."""
+    return not hasattr(things, "_fields")
+
+
+def _is_array(thing: Any) -> bool:
+    if type(thing) is np.ma.MaskedArray:
+        require_no_masked_entry(thing)
+    elif type(thing) is not np.ndarray and type(thing) is not np.memmap:
+        return False
+    return thing.dtype.kind in "fiubO"
+
+
+def objects_in(shape: Any) -> list[Any]:
+    """The objects that a shape holds by identity."""
+    if type(shape) is Same:
+        return [shape.thing]
+    return [x for part in shape for x in objects_in(part)] if type(shape) is tuple else []

@@ -1,8 +1,9 @@
 """The limit on a traced graph's size, which stops a recording before it fills the memory."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from autodiff.errors import TraceError
 
@@ -25,16 +26,16 @@ class Size:
             raise _refusal()
 
 
-def check_examples(examples: Any) -> None:
-    """Refuse example arguments whose numbers alone would pass the limit."""
-    if _count(examples) > MOST_NODES:
+def check_arguments(args: Any) -> None:
+    """Refuse arguments whose numbers alone would pass the limit."""
+    if _count(args) > MOST_NODES:
         raise _refusal()
 
 
 def _count(thing: Any) -> int:
     if isinstance(thing, (dict, list, tuple)):
         return sum(map(_count, thing.values() if isinstance(thing, dict) else thing))
-    return math.prod(getattr(thing, "shape", ()))
+    return thing.size if isinstance(thing, np.ndarray) else 1
 
 
 def _refusal() -> TraceError:

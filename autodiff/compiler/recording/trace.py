@@ -1,252 +1,246 @@
-"""The first stage: run a function once on Values, and write what it did on a tape."""
+"""Running a function once, on stand-ins for its arguments, to get a program."""
 
 from __future__ import annotations
 
 import itertools
 import math
-import sys
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from autodiff.calculus.linearisation import results_of
-from autodiff.compiler.recording import limit
-from autodiff.compiler.recording.arguments import numbers_of, require_plain
-from autodiff.compiler.recording.refusal import is_users, refusal
-from autodiff.compiler.tape import Tape
-from autodiff.core import catalogue
-from autodiff.core.backstage import seam
-from autodiff.core.backstage.coercion import as_float, number_in
-from autodiff.core.backstage.node import history, next_index, operands_of
-from autodiff.core.catalogue import add, mul
+import numpy as np
+
+from autodiff.compiler.lowering.program import Program, State
+from autodiff.compiler.recording import arguments, limit
+from autodiff.compiler.recording.outside import Outside
+from autodiff.compiler.recording.results import Maker, Results
+from autodiff.compiler.recording.standins import Argument, Plain
+from autodiff.compiler.recording.tracer import Tracer
+from autodiff.compiler.refusal import refusal
+from autodiff.compiler.stores import can_be_stored
+from autodiff.compiler.tape import Source
+from autodiff.core.backstage import seam, shortcuts
+from autodiff.core.backstage.copying import inside_a_transform
+from autodiff.core.backstage.node import by_index
+from autodiff.core.backstage.seam import Part
 from autodiff.core.value import Value
-from autodiff.errors import DomainError, TraceError
-from autodiff.functions import many as functions
+from autodiff.functions.state import Buffer
 from autodiff.functions.structure import Structure, flatten
+
+# A Value from outside the function, or the position of one among the Values in its arguments
+Reference = Value | int
+
+
+class Cells(NamedTuple):
+    """The `.data` or the `.grad` of some Values."""
+
+    values: list[Reference]
+    part: Part
+
+
+class Made(NamedTuple):
+    """A Value in the result that the function made. Its numbers are two of the program's outputs.
+
+    It is `shared` if another Value in the result was computed from it.
+    """
+
+    position: int
+    data: int
+    grad: int
+    label: str
+    node: int
+    is_leaf: bool
+    shared: bool
 
 
 @dataclass
 class Trace:
-    """A recorded function.
+    """A function as a program, and how that program's numbers tie in with Python's objects.
 
     Attributes:
-        arguments: The source nodes of each argument.
-        leaves: The Values from outside that the function reads, each with its source node.
-        outputs: The nodes of the result.
-        assignments: The node of the new value, for each leaf given to `assign`.
+        holders: Where each part of the program's state is kept between calls.
+        draws: The random numbers in its last input, as (generator, method, count).
+        make: What puts the result together, from the outputs and the Values in it.
+        kept: The Values in the result that were there before the call, by position.
+        made: The other Values in it, oldest first.
+        parents: What those depend on, each with the nodes through which the tape reads it.
+        structure: The result's, if it is made of plain numbers alone.
+        size: How many plain numbers it has. They are the first outputs.
+        needs_plain_numbers: Whether it would go otherwise with Values for its plain arguments.
     """
 
-    tape: Tape
-    arguments: list[list[int]]
-    argument_structures: list[Structure]
-    leaves: dict[Value, int]
-    outputs: list[int]
-    output_structure: Structure
-    assignments: dict[Value, int]
+    program: Program
+    holders: list[Cells | Buffer]
+    draws: list[tuple[Any, str, int]]
+    make: Maker
+    kept: dict[int, Reference]
+    made: list[Made]
+    parents: list[tuple[Reference, list[int]]]
+    structure: Structure | None
+    size: int
+    needs_plain_numbers: bool
 
-    def replay(self, args: Sequence[Any], leaves: Sequence[Any]) -> Any:
-        """Run the tape on numbers of any kind, one operation at a time, through the engine."""
-        numbers: dict[int, Any] = dict(self.tape.constants)
-        numbers.update(zip(self.leaves.values(), leaves, strict=True))
-        for nodes, structure, arg in zip(
-            self.arguments, self.argument_structures, args, strict=True
-        ):
-            numbers.update(zip(nodes, numbers_of(structure, arg, "an argument"), strict=True))
-        for node in self.tape.live(self.outputs):
-            if node not in numbers:
-                op, operands = self.tape.ops[node], [numbers[i] for i in self.tape.operands[node]]
-                if op is catalogue.where:
-                    numbers[node] = functions.where(*operands)
-                elif op is catalogue.pick:
-                    numbers[node] = functions.pick(operands[1:], operands[0])
-                else:
-                    numbers[node] = op.apply(operands)
-        return self.output_structure.rebuild(numbers[node] for node in self.outputs)
+    @property
+    def has_effects(self) -> bool:
+        """Whether a call changes anything."""
+        return bool(self.draws) or any(state.new is not None for state in self.program.state)
 
-    def is_repeated_by(self, f: Callable[..., Any]) -> bool:
-        """Whether `f` would record the same program again: it draws nothing and nothing changed."""
-        args = [structure.rebuild(itertools.repeat(0.5)) for structure in self.argument_structures]
-        return trace(f, args, list(self.leaves))._content() == self._content()
-
-    def _content(self) -> tuple[Any, ...]:
-        tape = self.tape
-        return tape.ops, tape.operands, tape.constants, self.outputs, list(map(id, self.leaves))
+    def content(self) -> Hashable:
+        """What two traces have in common if they are the same program."""
+        tape = self.program.groups.tape
+        return tuple(tape.operands), tuple(tape.constants.items()), tuple(self.program.outputs)
 
 
 def trace(
-    f: Callable[..., Any], example_args: Sequence[Any], first_leaves: Sequence[Value] = ()
+    f: Callable[..., Any], args: Sequence[Any], static: Sequence[bool], outside: Outside
 ) -> Trace:
-    """Record `f` on arguments shaped like the examples. Its leaves begin with `first_leaves`."""
-    require_plain(example_args)
-    limit.check_examples(example_args)
-    try:
-        return _trace(f, example_args, first_leaves, lambda x: as_float(number_in(x)))
-    except DomainError:  # The examples give only the shapes, and NaN is inside every domain.
-        return _trace(f, example_args, first_leaves, lambda _: math.nan)
+    """Trace `f(*args)`. The arguments that are `static` are passed as they are."""
+    limit.check_arguments(args)
+    argument_values: list[Argument] = []
+    # Made before the tracer, these count as older than the call.
+    for arg in itertools.compress(args, [not is_static for is_static in static]):
+        arguments.describe(arg, values := [])
+        argument_values += [Argument.from_parts(math.nan, None) for _ in values]
+    tracer = Tracer(outside)
+    stand_ins, inputs = _stand_ins(tracer, args, static, iter(argument_values))
 
-
-def _trace(
-    f: Callable[..., Any],
-    example_args: Sequence[Any],
-    first_leaves: Sequence[Value],
-    number_for: Callable[[Any], float],
-) -> Trace:
-    start = next_index()
-    flat = [flatten(arg) for arg in example_args]
-    inputs = [[Value.from_parts(number_for(x)) for x in numbers] for numbers, _ in flat]
-    structures = [structure for _, structure in flat]
-    tracer = _Tracer()
-    assignments = tracer.assignments
-    args = list(map(Structure.rebuild, structures, inputs))
-    token = seam.observer.set(tracer)
+    tokens = seam.observer.set(tracer), inside_a_transform.set(True)
     try:
-        _set_class(inputs, _Argument)
-        results, output_structure = results_of(f, args)
-    except IndexError as error:
-        if "only integers" not in str(error):  # NumPy's words, in place of our TraceError.
+        with outside.watching(), Outside({"an argument": stand_ins}).watching():
+            result = f(*stand_ins)
+        if tracer.refused is None:
+            return _finish(tracer, inputs, argument_values, result)
+    except AttributeError as error:
+        if isinstance(error.obj, Plain):
+            deed = f"asks for .{error.name} of a number that changes"
+            raise refusal(deed, "keep to arithmetic and ad's functions", error) from None
+        raise
+    except Exception:
+        if tracer.refused is None:
             raise
-        raise refusal("indexes an array by a Value", "use ad.pick(xs, i)", error) from None
     finally:
-        seam.observer.reset(token)
-        _set_class(inputs, Value)
-
-    roots = results + [new for _, new in assignments]
-    nodes = history(roots, since=start)
-    outside = [node for node in nodes if node.index < start]
-    made = [node for node in nodes[len(outside) :] if node.op is not None]
-    _check_assignments(assignments, made)
-
-    tape = Tape()
-    leaves = list(dict.fromkeys([*first_leaves, *(leaf for leaf, _ in assignments), *outside]))
-    leaf_nodes = dict(zip(leaves, tape.sources(len(leaves), batched=False), strict=True))
-    arguments = [tape.sources(len(values), batched=True) for values in inputs]
-    numbering = _Numbering(tape, leaf_nodes)
-    numbering.update(zip(itertools.chain(*inputs), itertools.chain(*arguments), strict=True))
-    _write(made, roots, tape, numbering)
-    outputs = [numbering[result] for result in results]
-    new_values = {leaf: numbering[new] for leaf, new in assignments}
-    return Trace(tape, arguments, structures, leaf_nodes, outputs, output_structure, new_values)
+        seam.observer.reset(tokens[0])
+        inside_a_transform.reset(tokens[1])
+    raise tracer.refused  # Even if the function, or NumPy, caught it and did something else
 
 
-class _Tracer(limit.Size):
-    """The core's observer while a function is traced. It refuses whatever would be frozen."""
+def _stand_ins(
+    tracer: Tracer, args: Sequence[Any], static: Sequence[bool], values: Any
+) -> tuple[list[Any], list[Any]]:
+    """What the function gets for each argument, and the source nodes of each one's numbers."""
+    tape, stand_ins, inputs = tracer.tape, [], []
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.assignments: list[tuple[Value, Value]] = []
+    def stand_in(thing: Any) -> Any:
+        if isinstance(thing, Value):
+            value = next(values)
+            value.label = thing.label
+            tracer.computed.update([value] if thing.op else [])
+            return value
+        if not isinstance(thing, np.ndarray):
+            return Plain(tracer, tape.sources(1, source)[0], _kind_of(np.asarray(thing).dtype))
+        nodes, kinds = tape.sources(thing.size, source), itertools.repeat(_kind_of(thing.dtype))
+        numbers = map(Plain, itertools.repeat(tracer), nodes, kinds)
+        array = np.fromiter(numbers, object, thing.size).reshape(thing.shape)
+        return array if thing.ndim else array.item()
 
-    def read(self, node: Value, part: seam.Part) -> Any:
-        if part == "grad":
-            return node.adjoint
-        if is_users(sys._getframe(2).f_code.co_filename):
-            self.look("reads .data", "use ad.stop_gradient(v), and ad.max or ad.where to choose")
-        return node  # A comparison of it, or a choice on it, becomes a node.
-
-    def write(self, node: Value, part: seam.Part, number: Any) -> None:
-        if part == "grad":
-            node.adjoint = number
-        elif sys._getframe(2).f_code is functions.assign.__code__:
-            self.assignments.append((node, catalogue.pos(number)))
-        elif math.isnan(node.primal) and not isinstance(number, Value):  # A new leaf
-            node.primal = as_float(number)
-        else:
-            self.look("sets .data", "set it outside the function")
-
-    def backward(self, root: Value) -> None:
-        self.look("calls backward()", "use ad.grad")
-
-    def look(self, deed: str, way_out: str) -> None:
-        raise refusal(deed, way_out)
+    for arg, is_static in zip(args, static, strict=True):
+        first, source = len(tape.ops), Source()
+        stand_ins.append(arg if is_static else arguments.substitute(arg, stand_in))
+        nodes = np.arange(first, len(tape.ops))
+        is_whole = type(arg) is float or (type(arg) is np.ndarray and arg.dtype.kind in "fiub")
+        inputs.append(nodes.reshape(np.shape(arg)) if is_whole and not is_static else nodes)
+    return stand_ins, inputs
 
 
-class _Argument(Value):
-    """An argument, while the function runs. Looking it up in a dict would be a hidden branch."""
-
-    __slots__ = ()
-
-    def __hash__(self) -> int:
-        if is_users(sys._getframe(1).f_code.co_filename):
-            seam.look("looks a Value up in a dict or a set", "use ad.pick(xs, i) or ad.where")
-        return super().__hash__()
+def _kind_of(dtype: np.dtype[Any]) -> type:
+    return {"b": bool, "i": int, "u": int}.get(dtype.kind, float)
 
 
-def _set_class(inputs: list[list[Value]], kind: type[Value]) -> None:
-    for node in itertools.chain(*inputs):
-        node.__class__ = kind
+def _finish(tracer: Tracer, inputs: list[Any], values: list[Argument], result: Any) -> Trace:
+    """Write the rest of the graph, and gather what the function gave and did."""
+    ledger, positions = tracer.ledger, {value: i for i, value in enumerate(values)}
+
+    def reference(value: Value) -> Reference:
+        return positions[value] if type(value) is Argument else value
+
+    results = Results(result, tracer.outside.__contains__)
+    new = sorted((x for x in results.values if not ledger.is_outside(x)), key=by_index)
+    graph = shortcuts.ancestors([parent for x in new for parent in x.parents], tracer.start)
+    shared = set(graph).intersection(new)
+    computed = [value for value in new if value.op]
+    node_of = dict(zip(new, tracer.nodes_of(new, watch=shared), strict=True))
+    grads = dict(zip(computed, tracer.inner_grads(computed), strict=True))
+
+    outputs, made = tracer.plain_nodes_of(results.plain), []
+    for value in new:
+        is_leaf = value.op is None
+        grad = ledger.grad_of([value])[0] if is_leaf else grads[value]
+        places = results.values[value], len(outputs), len(outputs) + 1
+        made.append(Made(*places, value.label, node_of[value], is_leaf, value in shared))
+        outputs += [node_of[value], grad]
+
+    readers: dict[Value, list[int]] = {x: [] for x in graph if ledger.is_outside(x)}
+    for node, value in ledger.owners.items() if readers else ():
+        if value in readers:
+            readers[value].append(node)
+
+    holders, states = _states(tracer, reference)
+    draws = [(rng, method) for draw in tracer.draws for rng, method in draw.how]
+    inputs.append(np.concatenate([np.zeros(0, int), *(draw.nodes for draw in tracer.draws)]))
+    return Trace(
+        Program(tracer.groups, states, inputs, outputs + tracer.checked),
+        holders,
+        [(*how, len(list(run))) for how, run in itertools.groupby(draws)],
+        results.make,
+        {i: reference(x) for x, i in results.values.items() if ledger.is_outside(x)},
+        made,
+        [(reference(value), nodes) for value, nodes in readers.items()],
+        _structure_of(result, len(results.plain)),
+        len(results.plain),
+        tracer.needs_plain_numbers,
+    )
 
 
-class _Numbering(dict[Any, int]):
-    """Each Value's node on the tape. A float, or a leaf that the function made, is a constant."""
+def _states(
+    tracer: Tracer, reference: Callable[[Value], Reference]
+) -> tuple[list[Cells | Buffer], list[State]]:
+    """The program's state, in parts that are each read or not, and written or not."""
+    ledger = tracer.ledger
+    holders: list[Cells | Buffer] = []
+    states = []
 
-    def __init__(self, tape: Tape, known: dict[Value, int]) -> None:
-        super().__init__(known)
-        self.tape = tape
+    def add(values: list[Value], part: Part, is_read: bool) -> None:
+        first, new = (
+            (ledger.first_data, ledger.data) if part == "data" else (ledger.first_grad, ledger.grad)
+        )
+        if values:
+            old = ledger.sources_of(values, part) if is_read else None
+            is_written = not new.keys().isdisjoint(values)
+            now = list(map(new.get, values, map(first.get, values))) if is_written else None
+            holders.append(Cells(list(map(reference, values)), part))
+            states.append(State(old, now))  # type: ignore[arg-type]
 
-    def __missing__(self, constant: Any) -> int:
-        return self.tape.constant(number_in(constant))
+    def in_order(*found: Any) -> tuple[list[Value], list[Value]]:
+        """The plain leaves from outside, which a Store can keep, and all the other Values."""
+        every = {value for values in found for value in values if value.index < tracer.start}
+        ordered = dict.fromkeys(filter(every.__contains__, tracer.order))
+        ordered.update(dict.fromkeys(sorted(every.difference(ordered), key=by_index)))
+        others = [value for value in ordered if not can_be_stored(value)]
+        return list(filter(can_be_stored, ordered)) if others else list(ordered), others
 
-
-def _write(nodes: list[Value], roots: list[Value], tape: Tape, numbering: _Numbering) -> None:
-    """Put the nodes on the tape. A running sum, `total += term`, becomes one wide node."""
-    operand_lists = [operands_of(node) for node in nodes]
-    side_of_total = _running_sums(nodes, operand_lists, roots)
-    unfinished = {operands_of(node)[side] for node, side in side_of_total.items()}
-    terms_so_far: dict[Value, list[int]] = {}
-    for node, operands in zip(nodes, operand_lists, strict=True):
-        assert node.op is not None
-        if node.op is add:
-            if node in side_of_total:
-                side = side_of_total[node]
-                terms = terms_so_far.pop(operands[side])
-                terms.append(numbering[operands[1 - side]])
-            else:
-                terms = [numbering[x] for x in operands]
-            if node in unfinished:
-                terms_so_far[node] = terms
-            else:
-                numbering[node] = _sum_or_dot(tape, terms)
-        elif node.op is catalogue.sum:
-            numbering[node] = _sum_or_dot(tape, [numbering[x] for x in operands])
-        else:
-            numbering[node] = tape.apply(node.op, *map(numbering.__getitem__, operands))
-
-
-def _running_sums(
-    nodes: list[Value], operand_lists: list[Sequence[Any]], roots: list[Value]
-) -> dict[Value, int]:
-    """For each addition that carries on a running sum, which of its operands is the total so far.
-
-    The total stays on one side, and nothing else reads it. Any other sum is a term in brackets.
-    """
-    additions = {node for node in nodes if node.op is add}
-    uses = Counter(filter(additions.__contains__, itertools.chain(roots, *operand_lists)))
-    side_of_total: dict[Value, int] = {}
-    for node, operands in zip(nodes, operand_lists, strict=True):
-        if node.op is add:
-            for side, x in enumerate(operands):
-                if uses[x] == 1 and side_of_total.get(x, side) == side:
-                    side_of_total[node] = side
-                    break
-    return side_of_total
+    for values in in_order(ledger.first_data, ledger.data):
+        add(values, "data", is_read=True)
+    for values in in_order(ledger.first_grad):
+        add(values, "grad", is_read=True)
+    for values in in_order(ledger.grad.keys() - ledger.first_grad.keys()):
+        add(values, "grad", is_read=False)
+    buffers = tracer.buffers.states()
+    return [*holders, *buffers], [*states, *buffers.values()]
 
 
-def _sum_or_dot(tape: Tape, terms: list[int]) -> int:
-    """A sum of products, with perhaps a bias, is a `dot`, however it was written."""
-    if len(terms) > 2:
-        terms = [term for term in terms if term != tape.zero] or terms
-        pairs = [tape.operands[term] for term in terms if tape.ops[term] is mul]
-        if len(terms) > 2 and len(pairs) >= len(terms) - 1:
-            pairs += [(term, tape.one) for term in terms if tape.ops[term] is not mul]
-            return tape.apply(catalogue.dot, *(x for x, _ in pairs), *(y for _, y in pairs))
-    return tape.add_up(terms)
-
-
-def _check_assignments(assignments: list[tuple[Value, Value]], nodes: list[Value]) -> None:
-    """Compiled code assigns at the end of a step, so nothing may read a leaf after its `assign`."""
-    when: dict[Value, int] = {}
-    for leaf, new in assignments:
-        when.setdefault(leaf, new.index)
-    for node in nodes if when else ():
-        if any(when[x] < node.index for x in when.keys() & node.operands):
-            raise TraceError("a leaf is read after ad.assign set it, as by a BatchNorm used twice")
+def _structure_of(result: Any, count: int) -> Structure | None:
+    try:
+        numbers, structure = flatten(result)
+    except TypeError:
+        return None
+    return structure if len(numbers) == count else None

@@ -11,7 +11,7 @@ from typing import Any
 
 from autodiff.core.backstage.node import Node, history, next_index
 
-# Whether this thread is running a function that a transform is about to differentiate
+# Whether this thread is running a function that a transform or the compiler is following
 inside_a_transform = ContextVar("inside_a_transform", default=False)
 
 _FIELDS = ("primal", "adjoint", "tangent", "label", "op", "_x", "_y", "_dx", "_dy")
@@ -45,6 +45,8 @@ def reduce_node(node: Node) -> tuple[Any, ...]:
         _thread.listed = weakref.ref(listed)
     earlier = history([node], known=listed.nodes)[:-1] or None
     fields = [getattr(node, field) for field in _FIELDS]
+    if node.op is None:
+        fields[_FIELDS.index("_y")] = None  # A copy has no `home` yet.
     return _rebuild_node, (type(node), listed, earlier, *fields), getattr(node, "__dict__", None)
 
 

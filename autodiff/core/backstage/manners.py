@@ -25,6 +25,7 @@ class Manners(Comparing):
         return self.primal != 0
 
     def __format__(self, spec: str) -> str:
+        seam.look("turns a Value into text", "return it, and print it outside")
         return format(self.primal, spec) if spec else repr(self)
 
     def __float__(self) -> NoReturn:

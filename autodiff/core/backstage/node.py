@@ -11,7 +11,6 @@ from typing import Any, NoReturn, Self, SupportsFloat, TypeVar
 
 from autodiff.core.backstage import seam
 from autodiff.core.backstage.coercion import as_float
-from autodiff.core.backstage.comparing import COMPARISONS
 from autodiff.core.backstage.identity import IdentityTuple
 from autodiff.core.backstage.printing import for_stdout
 from autodiff.core.operation import Operation
@@ -29,6 +28,11 @@ class Fan:
     operands: Sequence[Any]
     parents: Sequence[Any]
     partials: Sequence[Any]
+
+    def pass_back(self, adjoint: Any, adjoints: dict[Any, Any]) -> None:
+        """This node's step of the reverse sweep. A compiled call has a quicker way."""
+        for parent, partial in zip(self.parents, self.partials):  # noqa: B905
+            adjoints[parent] += adjoint * partial
 
 
 class Node(Scalar):
@@ -76,6 +80,15 @@ class Node(Scalar):
             observer.grow(0 if node.index % seam.GROWTH else seam.GROWTH, len(operands))
         return node
 
+    @classmethod
+    def from_fan(cls, primal: float, op: Operation, fan: Fan) -> Self:
+        """A node with these edges."""
+        node = object.__new__(cls)
+        node.primal, node.adjoint, node.op, node._x = primal, 0.0, op, fan
+        node.label, node.index = "", next_index()
+        node.tangent = node._y = node._dx = node._dy = None
+        return node
+
     # The numbers
 
     @property
@@ -112,7 +125,16 @@ class Node(Scalar):
         return self.data
 
     def _may_be_comparison(self) -> bool:
-        return self.op in COMPARISONS
+        return False
+
+    @property
+    def home(self) -> Any:
+        """Where compiled code keeps a leaf's numbers, if it does. A leaf has a slot to spare."""
+        return self._y
+
+    @home.setter
+    def home(self, home: Any) -> None:
+        self._y = home
 
     # The edges
 
@@ -152,6 +174,7 @@ class Node(Scalar):
         raise TypeError("a Value is not an integer: use int(v.data), or ad.pick(xs, v) to index")
 
     def __repr__(self) -> str:
+        seam.look("turns a Value into text", "return it, and print it outside")
         label = f", label={self.label!r}" if self.label else ""
         op = f", op={self.op.name!r}" if self.op else ""
         return for_stdout(f"Value(data={self.primal}, grad={self.adjoint}{label}{op})")
@@ -187,6 +210,12 @@ def operands_of(node: Node) -> Sequence[Any]:
     if isinstance(x, Fan):
         return x.operands
     return (x,) if node._y is None else (x, node._y)
+
+
+def fan_of(node: Node) -> Fan:
+    """The edges of a node that was made from a Fan."""
+    fan: Fan = node._x
+    return fan
 
 
 def history(roots: Iterable[N], since: int = 0, known: set[N] | None = None) -> list[N]:

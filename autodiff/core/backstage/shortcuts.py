@@ -152,14 +152,13 @@ def reverse_sweep(nodes: Sequence[N], adjoints: dict[N, Any]) -> None:
         elif node._dy is not None:
             adjoints[node._y] += adjoint * node._dy
         elif node._x is not None:
-            for parent, partial in zip(node._x.parents, node._x.partials):  # noqa: B905
-                adjoints[parent] += adjoint * partial
+            node._x.pass_back(adjoint, adjoints)
 
 
 def _zeros_for_ancestors(roots: Iterable[N], since: int = 0) -> dict[N, Any]:
     """The dict of adjoints doubles as the set of nodes found, which saves building a second."""
     found = dict.fromkeys(roots, 0.0)
-    stack = list(found)
+    stack, last = list(found), None
     while stack:
         node = stack.pop()
         if node.index < since:
@@ -171,8 +170,9 @@ def _zeros_for_ancestors(roots: Iterable[N], since: int = 0) -> dict[N, Any]:
             if node._x not in found:
                 found[node._x] = 0.0
                 stack.append(node._x)
-        elif node._dy is None and node._x is not None:
-            for parent in itertools.filterfalse(found.__contains__, node._x.parents):
+        elif node._dy is None and node._x is not None and node._x.parents is not last:
+            last = node._x.parents  # The results of a compiled call share one long list.
+            for parent in itertools.filterfalse(found.__contains__, last):
                 found[parent] = 0.0
                 stack.append(parent)
     return found

@@ -53,8 +53,10 @@ class _Writer:
         self._straight_line = functools.cache(functools.partial(kernels.straight_line, self.module))
         # How often each place is read, so that a fused loop need not store what only it reads.
         self._reads = np.zeros(plan.size, np.int32)
-        for step in map(_spelled_out, plan.steps + plan.final_steps):
-            if not isinstance(step, StraightLine):
+        for step in map(_spelled_out, plan.steps):
+            if isinstance(step, StraightLine):
+                self._reads[step.table] += 1
+            else:
                 for view in step.operands:
                     self._reads[view.span] += 1
         for block in [*plan.kept, plan.outputs]:
@@ -64,33 +66,31 @@ class _Writer:
         """`run(passes)`, which is true unless a check found trouble."""
         plan, code = self.plan, Function(self.module)
         each_pass = self._functions_for(plan.steps)
-        each_period = self._functions_for(plan.final_steps)
         flags = f"<{machine.WIDTH} x i64>"
         code.lines.append(f"  store {flags} zeroinitializer, ptr @trouble, align 8")
 
         def copy(block: slice, outside: str, row: str, outward: bool) -> None:
             if size := block.stop - block.start:
                 step = Elementwise(catalogue.pos, View.dense(size, size), (View.dense(0, size),))
-                name, _ = kernels.elementwise(self.module, [step], checked=outward)
+                name, _ = kernels.elementwise(
+                    self.module, [step], check=Function.check if outward else Function.check_for_nan
+                )
                 ours = code.pointer("@memory", (block.start, 1))
                 theirs = code.pointer(outside, (row, size))
                 source, target = (ours, theirs) if outward else (theirs, ours)
                 _call(code, name, "@trouble", source, target)
 
-        def period(first: str) -> None:
-            def one_pass(offset: str) -> None:
-                row = code.emit(f"add i64 {first}, {offset}")
-                copy(plan.inputs, "@feed", row, outward=False)
-                for name in each_pass:
-                    _call(code, name, "@trouble", "@memory", "@tables")
-                copy(plan.outputs, "@results", row, outward=True)
-
-            code.loop(plan.period, 1, one_pass)
-            for name in each_period:
+        def one_pass(row: str) -> None:
+            copy(plan.inputs, "@feed", row, outward=False)
+            for name in each_pass:
                 _call(code, name, "@trouble", "@memory", "@tables")
+            copy(plan.outputs, "@results", row, outward=True)
 
         passes = code.call("llvm.smin.i64", "i64", ("i64", "%passes"), ("i64", str(capacity)))
-        code.loop(passes, plan.period, period)
+        code.loop(passes, 1, one_pass)
+        for view in plan.checked:
+            name = kernels.all_finite(self.module, view)
+            _call(code, name, "@trouble", code.pointer("@memory", (view.offset, 1)))
         lanes = code.emit(f"load {flags}, ptr @trouble, align 8")
         trouble = code.call(f"llvm.vector.reduce.or.v{machine.WIDTH}i64", "i64", (flags, lanes))
         code.lines.append(f"  ret i1 {code.emit(f'icmp eq i64 {trouble}, 0')}")

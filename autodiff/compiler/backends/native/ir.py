@@ -212,6 +212,11 @@ class Function:
         self.lines.append(f"  store {integers} {noted}, ptr %p0, align 8")
         return value
 
+    def check_for_nan(self, value: str) -> str:
+        """Set the trouble flag if a value is NaN. An infinity may pass."""
+        self.check(self.select(self.arithmetic("fcmp uno", value, value), value, self.constant(0)))
+        return value
+
     def arithmetic(self, instruction: str, x: str, y: str) -> str:
         """An instruction on two vectors, such as `fadd` or `fcmp olt`."""
         return self.emit(f"{instruction} {self.type} {x}, {y}")

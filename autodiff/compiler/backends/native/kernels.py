@@ -49,7 +49,7 @@ def elementwise(
     module: Module,
     steps: Sequence[Elementwise],
     unread: Container[View] = (),
-    checked: bool = False,
+    check: Callable[[Function, str], str] | None = None,
 ) -> tuple[str, list[View]]:
     """One loop for steps of one shape, and the views to pass it. `unread` are not stored."""
     views = list(dict.fromkeys(view for step in steps for view in (*step.operands, step.out)))
@@ -74,10 +74,26 @@ def elementwise(
                     values[view] = code.load(address(view), walks[view].strides[-1])
             value = values[step.out] = code.apply(step.op, *map(values.__getitem__, step.operands))
             if step.out not in unread:
-                code.store(code.check(value) if checked else value, address(step.out))
+                code.store(check(code, value) if check else value, address(step.out))
 
     nest(code, shape, body)
     return code.define(len(views) + 1), views
+
+
+def all_finite(module: Module, view: View) -> str:
+    """Set the trouble flag unless every number of a view with one axis is finite."""
+    (count,), (stride,) = view.shape, view.strides
+    code = Function(module, width_for(count))
+
+    def body(index: str, flaws: str) -> list[str]:
+        code.keep_lanes(index, count)
+        numbers = code.load(code.pointer("%p1", (index, stride)), stride)
+        return [code.arithmetic("fadd", flaws, code.arithmetic("fsub", numbers, numbers))]
+
+    (flaws,) = code.loop(count, code.width, body, [code.constant(0)])
+    code.mask = None
+    code.check(flaws)
+    return code.define(2)
 
 
 def gather(module: Module, step: Gather) -> str:

@@ -1,0 +1,239 @@
+"""What a function gets in place of plain numbers and arrays, while it is being traced."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from autodiff.compiler.refusal import is_users
+from autodiff.core import catalogue
+from autodiff.core.backstage import seam
+from autodiff.core.backstage.coercion import as_float, is_number
+from autodiff.core.backstage.comparing import COMPARISONS
+from autodiff.core.operation import Operation
+from autodiff.core.scalar import Scalar
+from autodiff.core.value import Value
+from autodiff.errors import TraceError
+from autodiff.functions.many import where
+
+KEEPS_INTEGERS = (catalogue.add, catalogue.sub, catalogue.mul, catalogue.neg)
+
+
+def refuse(deed: str, way_out: str) -> NoReturn:
+    """Stop the trace, naming the user's line."""
+    seam.look(deed, way_out)
+    raise TraceError(
+        "this number was kept from a function that was being compiled, so it has no value: "
+        "return it from the function instead"
+    )
+
+
+class StandIn(Scalar):
+    """A number that is not known yet, so whatever needs its value is refused."""
+
+    __slots__ = ("tracer", "node")
+    primal = math.nan
+    tracer: Any
+
+    def __bool__(self) -> NoReturn:
+        refuse("branches on a number that changes", _or_static("ad.where(test, a, b) or ad.max"))
+
+    def __index__(self) -> NoReturn:
+        refuse("uses a number that changes as an integer", _or_static("ad.pick(xs, index)"))
+
+    def __hash__(self) -> NoReturn:
+        refuse("looks a number that changes up in a dict or a set", _or_static("ad.pick(xs, i)"))
+
+    def __float__(self) -> NoReturn:
+        way_out = "ad.exp(x) and its like in place of math's, and an ad.Buffer to keep numbers in"
+        refuse("turns a number that changes into a float", _or_static(way_out))
+
+    def __round__(self, other: object = None) -> NoReturn:
+        refuse("rounds a number that changes", _or_static("it outside the function"))
+
+    def __format__(self, spec: str) -> NoReturn:
+        refuse("turns a number that changes into text", "return it, and print it outside")
+
+    def __repr__(self) -> str:
+        return format(self) if seam.observer.get() else "<a number that was being traced>"
+
+    __int__ = __index__
+    __mod__ = __floordiv__ = __rmod__ = __rfloordiv__ = __round__
+
+
+def _or_static(way_out: str) -> str:
+    return f"use {way_out}; or, if it is an argument that seldom changes, name it in static="
+
+
+class Plain(StandIn):
+    """A plain number: an argument, a `.data`, a `.grad`, a draw, or what is computed from those.
+
+    It is on the tape as `node`, or else it is `value` in a graph that has yet to be written there.
+    """
+
+    __slots__ = ("kind", "value", "operand")
+    rank = 2
+
+    def __init__(self, tracer: Any, node: int | None, kind: type, value: Any = None) -> None:
+        self.tracer, self.node, self.kind, self.value = tracer, node, kind, value
+        self.operand: Value | None = None  # What a Value's operation gets in its place
+
+    def _apply(self, op: Operation, operands: Sequence[Any]) -> Any:
+        return self.tracer.apply(op, operands, bool if op in COMPARISONS else float)
+
+    def _unary(self, op: Operation) -> Any:
+        is_whole = self.kind is not float and op in KEEPS_INTEGERS
+        return self.tracer.apply(op, (self,), int if is_whole else float)
+
+    def _binary(self, op: Operation, x: Any, y: Any) -> Any:
+        if _is_whole(x) and _is_whole(y) and op in KEEPS_INTEGERS:
+            operands = [v if type(v) is Plain else as_float(v) for v in (x, y)]
+            return self.tracer.apply(op, operands, int)
+        return super()._binary(op, x, y)
+
+    def _may_be_comparison(self) -> bool:
+        return self.kind is bool
+
+    def item(self) -> Plain:
+        """The number itself, as for one of NumPy's."""
+        return self
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks this, so it answers as it would for the number itself."""
+        if not is_users(sys._getframe(1).f_code.co_filename):
+            return Plain
+        self.tracer.needs_plain_numbers = True
+        return self.kind
+
+
+def _is_whole(x: Any) -> bool:
+    return (x.kind if type(x) is Plain else type(x)) in (int, bool)
+
+
+class Argument(Value):
+    """A Value among the arguments. It is another at each call, so it is no key for a dict."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        if is_users(sys._getframe(1).f_code.co_filename):
+            refuse("looks a Value up in a dict or a set", "use ad.pick(xs, i) or ad.where")
+        return super().__hash__()
+
+
+def _in_place(op: Operation) -> Callable[[Vector, Any], Vector]:
+    def method(self: Vector, other: Any) -> Vector:
+        self.node = self._apply(op, (self, other)).node
+        return self
+
+    return method
+
+
+class Vector(StandIn):
+    """An array of plain numbers, such as `Leaves.data`: one node, with an axis along the array."""
+
+    __slots__ = ("size",)
+    rank = 3
+
+    def __init__(self, tracer: Any, node: int, size: int) -> None:
+        self.tracer, self.node, self.size = tracer, node, size
+
+    def _apply(self, op: Operation, operands: Sequence[Any]) -> Vector:
+        nodes = [self.tracer.node_of_vector(x, self.size) for x in operands]
+        return Vector(self.tracer, self.tracer.tape.apply(op, *nodes), self.size)
+
+    __iadd__, __isub__ = _in_place(catalogue.add), _in_place(catalogue.sub)
+    __imul__, __itruediv__ = _in_place(catalogue.mul), _in_place(catalogue.div)
+    __ipow__ = _in_place(catalogue.pow)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __iter__(self) -> Iterator[Plain]:
+        return (Plain(self.tracer, node, float) for node in self.tracer.elements(self))
+
+    def __getitem__(self, position: int) -> Plain:
+        if not isinstance(position, int):
+            self._unsupported("slices")
+        return Plain(self.tracer, self.tracer.elements(self)[position], float)
+
+    def __setitem__(self, place: Any, numbers: Any) -> None:
+        if place is not Ellipsis and not (isinstance(place, slice) and place == slice(None)):
+            self._unsupported("sets a part of")
+        self.node = self.tracer.node_of_vector(numbers, self.size)
+
+    def copy(self) -> Vector:
+        """The same numbers in an array of their own."""
+        return Vector(self.tracer, self.node, self.size)
+
+    def sum(self) -> Plain:
+        """The sum of the numbers."""
+        total = self.tracer.tape.total(self.tracer.axis_along(self.size), self.node)
+        return Plain(self.tracer, total, float)
+
+    def mean(self) -> Any:
+        """The mean of the numbers."""
+        return self.sum() / self.size
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if method == "reduce" and ufunc is np.hypot and not options:
+            return _norm(self)
+        if method != "__call__" or options or ufunc not in _UFUNCS:
+            self._unsupported(f"calls np.{ufunc.__name__} on")
+        return _UFUNCS[ufunc](*(self._like(x) for x in inputs))
+
+    def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
+        if function not in _FUNCTIONS or options or len(args) != _FUNCTIONS[function][0]:
+            self._unsupported(f"calls np.{function.__name__} on")
+        return _FUNCTIONS[function][1](*(self._like(x) for x in args))
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        self._unsupported("converts")
+
+    def _like(self, x: Any) -> Any:
+        if is_number(x):
+            return x
+        return Vector(self.tracer, self.tracer.node_of_vector(x, self.size), self.size)
+
+    def _unsupported(self, deed: str) -> NoReturn:
+        refuse(f"{deed} an array that changes", "keep to arithmetic, ad's functions and sums on it")
+
+
+def _norm(x: Any) -> Any:
+    return catalogue.sqrt((x * x).sum())
+
+
+_UFUNCS: dict[Any, Callable[..., Any]] = {
+    **{
+        getattr(np, name): op
+        for name, op in catalogue.FUNCTIONS.items()
+        if isinstance(getattr(np, name, None), np.ufunc)
+    },
+    np.add: catalogue.add,
+    np.subtract: catalogue.sub,
+    np.multiply: catalogue.mul,
+    np.divide: catalogue.div,
+    np.power: catalogue.pow,
+    np.negative: catalogue.neg,
+    np.square: lambda x: x * x,
+    np.sign: lambda x: (x > 0) - (x < 0),
+    np.less: catalogue.less,
+    np.less_equal: catalogue.less_equal,
+    np.greater: lambda x, y: catalogue.less(y, x),
+    np.greater_equal: lambda x, y: catalogue.less_equal(y, x),
+    np.matmul: lambda x, y: (x * y).sum(),
+}
+# Each with its number of arguments
+_FUNCTIONS: dict[Any, tuple[int, Callable[..., Any]]] = {
+    np.sum: (1, Vector.sum),
+    np.mean: (1, Vector.mean),
+    np.linalg.norm: (1, _norm),
+    np.dot: (2, _UFUNCS[np.matmul]),
+    np.where: (3, where),
+    np.clip: (3, lambda x, low, high: catalogue.minimum(catalogue.maximum(x, low), high)),
+}

@@ -1,0 +1,300 @@
+"""The tracer: the core's observer while a function runs once, to be written on a tape.
+
+The function builds its graph of Values as ever. Only when a number is needed, as by `.data` or
+`backward()`, is the graph so far written on the tape. No Value from outside changes meanwhile.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from autodiff.compiler.lowering.backward import differentiate
+from autodiff.compiler.lowering.groups import Groups
+from autodiff.compiler.recording import limit, loops
+from autodiff.compiler.recording.buffers import Buffers
+from autodiff.compiler.recording.ledger import Ledger
+from autodiff.compiler.recording.linearisation import TracedLinearisation
+from autodiff.compiler.recording.outside import Outside
+from autodiff.compiler.recording.standins import Plain, StandIn, Vector, refuse
+from autodiff.compiler.recording.writer import Writer
+from autodiff.compiler.refusal import refusal
+from autodiff.compiler.tape import Source, Tape, watched
+from autodiff.core import catalogue
+from autodiff.core.backstage import shortcuts
+from autodiff.core.backstage.coercion import as_float
+from autodiff.core.backstage.node import as_data, next_index
+from autodiff.core.backstage.seam import Part
+from autodiff.core.operation import Operation
+from autodiff.core.value import Value
+from autodiff.errors import TraceError
+from autodiff.functions.state import Buffer, Leaves
+
+# The operation of a Value that is on the tape already, such as a loop's result
+ON_THE_TAPE = Operation("traced", math.fabs)
+
+
+class Tracer:
+    """One run of a function.
+
+    Attributes:
+        draws: The random numbers that it takes, in order.
+        checked: Nodes that must be finite, though nothing may read them.
+        order: The leaves that it read in bulk, in the order in which it did.
+        loops: The axes of the loops whose body is running.
+        computed: The Values from outside, or among the arguments, that are no leaves.
+        needs_plain_numbers: Whether it would go otherwise with Values for its plain arguments.
+        refused: The first refusal, which stands even if the function caught it.
+    """
+
+    def __init__(self, outside: Outside) -> None:
+        self.outside, self.start = outside, next_index()
+        self.tape = Tape()
+        self.groups = Groups(self.tape)
+        self.ledger = Ledger(self.tape, self.start)
+        self.buffers = Buffers(self)
+        self.writer = self._new_writer({})
+        self.draws: list[loops.Draw] = []
+        self.checked: list[int] = []
+        self.order: list[Value] = []
+        self.loops: list[loops.Loop] = []
+        self.computed: set[Value] = set()
+        self.needs_plain_numbers = False
+        self.refused: TraceError | None = None
+        self.grow = limit.Size().grow
+        self._given: dict[Value, int] = {}
+        self._last_given = 0
+        self._sweeps: list[tuple[Value, dict[Value, int]]] = []
+        self._inner_grads: dict[Value, tuple[int, int]] = {}  # A node, and the sweeps before it
+
+    # What the core tells its observer
+
+    def read(self, thing: Any, part: Part) -> Any:
+        """What `.data` or `.grad` gives, on a Value, on Leaves or on a Buffer."""
+        if isinstance(thing, Buffer):
+            return self.buffers.read(thing)
+        if isinstance(thing, Leaves):
+            self._require_leaves(thing.values)
+            self.order += thing.values if not self.order else []
+            read = self.ledger.data_of if part == "data" else self.ledger.grad_of
+            size = len(thing.values)
+            if not size:
+                return np.zeros(0)
+            return Vector(self, self.tape.stack(self.axis_along(size), read(thing.values)), size)
+        if thing.op is None or self.ledger.is_outside(thing):
+            read = self.ledger.data_of if part == "data" else self.ledger.grad_of
+            return self.plain(read([thing])[0])
+        if part == "data":
+            return Plain(self, None, float, thing)
+        return self.plain(self.inner_grads([thing], everything=True)[0])
+
+    def write(self, thing: Any, part: Part, number: Any) -> None:
+        """What setting `.data` or `.grad` does."""
+        self.needs_plain_numbers = True
+        if isinstance(thing, Buffer):
+            self._require_outside_loops(thing.index)
+            self.buffers.write(thing, number)
+            return
+        if isinstance(thing, Leaves):
+            values = thing.values
+            self._require_leaves(values)
+            vector = Vector(self, self.node_of_vector(number, len(values)), len(values))
+            new = dict(zip(values, self.elements(vector), strict=True)) if values else {}
+        else:
+            values = [thing]
+            if not isinstance(number, StandIn):
+                number = as_data(number) if part == "data" else as_float(number)
+            new = {thing: self.node_of(number)}
+        if self.loops:
+            self._require_outside_loops(min(value.index for value in values))
+        if part == "data":
+            self._require_leaves(values)
+            self.ledger.set_data(new)
+        elif isinstance(thing, Leaves) or thing.op is None or self.ledger.is_outside(thing):
+            self.ledger.grad.update(new)
+        else:
+            self._inner_grads[thing] = new[thing], len(self._sweeps)
+
+    def backward(self, root: Value) -> None:
+        """Write the reverse sweep on the tape, and note what it adds to each leaf's `.grad`."""
+        self.needs_plain_numbers = True
+        self._require_outside_loops(0)
+        (node,) = self.nodes_of([root])
+        self.checked.append(node)
+        adjoints = differentiate(self.groups, {node: self.tape.one}, self.ledger.owners)
+        reached = self.ledger.add_to_grads(adjoints)
+        if not self.computed.isdisjoint(reached) or any(leaf.op for leaf in reached):
+            refuse(
+                "sweeps back into a Value that was computed before the call",
+                "compute that Value inside the function, or call backward() outside it",
+            )
+        self._sweeps.append((root, {root: self.tape.one}))
+
+    def look(self, deed: str, way_out: str) -> NoReturn:
+        """Refuse whatever needs a number that is not known yet."""
+        error = refusal(deed, way_out)
+        self.refused = self.refused or error
+        raise error
+
+    # What the functions with a compiled form ask
+
+    def draw(self, rng: Any, method: str) -> Plain:
+        """A number that each call draws anew."""
+        if rng not in self.outside:
+            refuse("draws from a generator that it made itself", "make the generator outside")
+        return Plain(self, loops.draw(self, rng, method), float)
+
+    def map(self, f: Callable[..., Any], columns: Sequence[Any]) -> list[Any]:
+        """`ad.map`, from one call of `f`."""
+        return loops.trace_map(self, f, columns)
+
+    def linearise(self, f: Callable[..., Any], args: Sequence[Any]) -> TracedLinearisation:
+        """What a transform works on."""
+        return TracedLinearisation(self, f, args)
+
+    # From numbers to nodes
+
+    def nodes_of(self, numbers: Sequence[Any], watch: Iterable[Value] = ()) -> list[int]:
+        """The tape's nodes for numbers of any kind. No derivative flows back to a plain one."""
+        operands = [x if type(x) is float else self._as_operand(x) for x in numbers]
+        self.writer.write([x for x in operands if type(x) is not float], set(watch))
+        return self.ledger.read(operands, next_index(), self.writer.nodes)
+
+    def node_of(self, number: Any) -> int:
+        """The tape's node for a plain number."""
+        if type(number) is not Plain:
+            return self.tape.constant(as_float(number))
+        if number.tracer is not self:
+            refuse("uses a number kept from an earlier call", "return it, or pass it in")
+        if number.node is None:
+            (number.node,) = self.nodes_of([number.value])
+        return number.node
+
+    def plain_nodes_of(self, numbers: Sequence[Any]) -> list[int]:
+        """The tape's nodes for many plain numbers, whose graphs are written together."""
+        self.writer.write([x.value for x in numbers if type(x) is Plain and x.node is None])
+        return list(map(self.node_of, numbers))
+
+    def node_of_vector(self, numbers: Any, size: int) -> int:
+        """The tape's node for one plain number, or for an array of so many."""
+        if type(numbers) is not Vector and np.ndim(numbers) == 0:
+            return self.node_of(numbers)
+        if len(numbers) != size or (type(numbers) is not Vector and np.ndim(numbers) > 1):
+            raise ValueError(f"expected one number or {size} of them, but got {len(numbers)}")
+        if type(numbers) is Vector:
+            return numbers.node
+        entries = numbers.tolist() if isinstance(numbers, np.ndarray) else numbers
+        return self.tape.stack(self.axis_along(size), self.plain_nodes_of(entries))
+
+    def axis_along(self, size: int) -> int:
+        """The axis of a Vector."""
+        return self.tape.axis(size, depth=-1)
+
+    def elements(self, vector: Vector) -> Sequence[int]:
+        """The node for each of a Vector's numbers."""
+        return self.tape.split(self.axis_along(vector.size), [vector.node])[0]
+
+    # From nodes to numbers
+
+    def plain(self, node: int, kind: type = float) -> Plain:
+        """The plain number that is on the tape as this node."""
+        return Plain(self, node, kind)
+
+    def given(self, node: int, parents: Sequence[Value]) -> Value:
+        """The Value that is on the tape as this node, and depends on these others."""
+        value = Value.from_parts(math.nan, ON_THE_TAPE, (0.0, *parents), parents, parents)
+        self.writer.nodes[value] = self._given[value] = node
+        self._last_given = value.index
+        return value
+
+    def apply(self, op: Operation, operands: Sequence[Any], kind: type) -> Any:
+        """An operation on plain numbers gives another; if a Value takes part, it gives a Value."""
+        parents = [x for x in operands if isinstance(x, Value)]
+        if parents:
+            positions = op.flows_to(operands, Value)
+            parents = [operands[i] for i in positions]
+            graph = [self._as_operand(x) if type(x) is Plain else x for x in operands]
+            return Value.from_parts(math.nan, op, graph, parents, [math.nan] * len(parents))
+        graph = [x if type(x) is float else self._as_value(x) for x in operands]
+        return Plain(self, None, kind, Value.from_parts(math.nan, op, graph))
+
+    def _as_value(self, plain: Plain) -> Value:
+        if plain.value is None or plain.tracer is not self:
+            plain.value = self._holding(self.node_of(plain))
+        return plain.value  # type: ignore[no-any-return]
+
+    def _as_operand(self, x: Any) -> Any:
+        if isinstance(x, Value):
+            return x
+        if type(x) is not Plain:
+            return as_float(x)
+        if x.operand is None or x.tracer is not self:
+            op = None if x.node is None else self.tape.ops[self.node_of(x)]
+            if type(op) is Source and not op.holds_values:
+                x.operand = self._as_value(x)
+            else:
+                x.operand = Value.from_parts(math.nan, catalogue.stop_gradient, [self._as_value(x)])
+        return x.operand
+
+    def _holding(self, node: int) -> Value:
+        value = Value.from_parts(math.nan)
+        self.writer.nodes[value] = self._given[value] = node
+        return value
+
+    # The gradient in a Value that the function computed
+
+    def inner_grads(self, values: Sequence[Value], everything: bool = False) -> list[int]:
+        """The nodes for these Values' `.grad`: the last sweep's to reach each, unless set since.
+
+        The tape merges nodes, so the graph is written and swept again, with these kept apart: or
+        with `everything` kept apart, for the reads that are likely to follow.
+        """
+        grads = {}
+        for value in values:
+            grads[value], since = self._inner_grads.get(value, (self.tape.zero, 0))
+            for root, adjoints in reversed(self._sweeps[since:]):
+                if value not in adjoints and value.index < root.index:
+                    adjoints.update(self._sweep_again(root, None if everything else values))
+                if adjoints.get(value) is not None:
+                    grads[value] = adjoints[value]
+                    break
+        return [grads[value] for value in values]
+
+    def _sweep_again(self, root: Value, values: Sequence[Value] | None) -> dict[Value, Any]:
+        graph = {
+            x for x in shortcuts.ancestors([root], self.start) if x.op and x.index > self.start
+        }
+        wanted = graph if values is None else graph.intersection(values)
+        if any(value.index < self._last_given and value not in self._given for value in wanted):
+            refuse(
+                "needs the .grad of a Value that was computed before an ad.map or a transform",
+                "take that derivative with ad.grad",
+            )
+        writer = self._new_writer(self._given)
+        for value in wanted & self._given.keys():
+            writer.nodes[value] = self.tape.alias(watched, writer.nodes[value])
+        writer.write([root], wanted)
+        nodes = {value: writer.nodes[value] for value in wanted}
+        seeds = {writer.nodes[root]: self.tape.one}
+        adjoints = differentiate(self.groups, seeds, nodes.values()) if wanted else {}
+        found = {value: adjoints.get(node, self.tape.zero) for value, node in nodes.items()}
+        return dict.fromkeys(values or ()) | found
+
+    def _new_writer(self, given: dict[Value, int]) -> Writer:
+        writer = Writer(self.tape, self.start, self.ledger.read, self.ledger.last_write_before)
+        writer.nodes.update(given)
+        return writer
+
+    def _require_leaves(self, values: Sequence[Value]) -> None:
+        if any(value.op for value in values) or not self.computed.isdisjoint(values):
+            refuse("treats a computed Value as a leaf", "make a leaf with Value(v.data)")
+
+    def _require_outside_loops(self, index: int) -> None:
+        if self.loops and index < self.loops[-1].start:
+            refuse(
+                "changes state from inside the body of a loop that is traced once",
+                "return what is new from the body, and set it after the loop; or use Python's for",
+            )

@@ -1,0 +1,132 @@
+"""Writing a graph of Values on the tape, with its running sums as single wide nodes."""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any
+
+from autodiff.compiler.tape import Tape, watched
+from autodiff.core import catalogue
+from autodiff.core.backstage.node import by_index, operands_of
+from autodiff.core.catalogue import add, mul
+from autodiff.core.value import Value
+
+# The tape's nodes for some operands, as a node of this index read them
+Reader = Callable[[Sequence[Any], int, dict[Any, int]], list[int]]
+
+
+class Writer:
+    """Puts each Value on the tape once.
+
+    Attributes:
+        nodes: The tape's node for each Value that is written or given.
+    """
+
+    def __init__(
+        self, tape: Tape, start: int, read: Reader, last_write_before: Callable[[int], int]
+    ) -> None:
+        """Values older than `start` are not followed. `read` finds their nodes, and the leaves'."""
+        self.tape, self.nodes = tape, dict[Any, int]()
+        self._start, self._read, self._last_write_before = start, read, last_write_before
+
+    def write(self, roots: Iterable[Value], watch: Container[Value] = ()) -> None:
+        """Write all that the roots need. A Value in `watch` gets a node that is its alone."""
+        operands, shared = self._unwritten(roots)
+        order = sorted(operands, key=by_index)
+        sums: dict[Value, tuple[list[Any], bool]] = {}
+        merged: set[Value] = set()
+        for value in reversed(order):
+            if (value.op is add or value.op is catalogue.sum) and value not in merged:
+                floor = self._last_write_before(value.index)
+
+                def can_merge(x: Any, floor: int = floor) -> bool:
+                    is_free = type(x) is not float and x in operands and x not in shared
+                    return is_free and x.index > floor and x not in watch
+
+                sums[value] = _wide_sum(value, operands, can_merge, merged)
+
+        tape, nodes, read = self.tape, self.nodes, self._read
+        for value in order:
+            if value in merged:
+                continue
+            if value in sums:
+                terms, is_dot = sums[value]
+                node = self._sum(read(terms, value.index, nodes), is_dot)
+            else:
+                node = tape.apply(value.op, *read(operands[value], value.index, nodes))  # type: ignore[arg-type]
+            nodes[value] = tape.alias(watched, node) if value in watch else node
+
+    def _unwritten(self, roots: Iterable[Value]) -> tuple[dict[Value, Sequence[Any]], set[Value]]:
+        """The operands of each Value to write, and those of them that are used more than once."""
+        nodes, start = self.nodes, self._start
+        stack = [x for x in set(roots) if x.op is not None and x.index > start and x not in nodes]
+        found, shared = {x: operands_of(x) for x in stack}, set(stack)
+        while stack:
+            for x in found[stack.pop()]:
+                if type(x) is float or x.op is None:
+                    continue
+                if x in found:
+                    shared.add(x)
+                elif x not in nodes and x.index > start:
+                    found[x] = operands_of(x)
+                    stack.append(x)
+        return found, shared
+
+    def _sum(self, operands: list[int], is_dot: bool) -> int:
+        tape = self.tape
+        if is_dot:
+            return tape.apply(catalogue.dot, *operands)
+        if operands[0] == tape.zero and len(operands) > 1:  # As Python's `sum` begins
+            return tape.apply(catalogue.sum, *operands[1:])
+        return tape.add_up(operands)
+
+
+def _wide_sum(
+    total: Value,
+    operands: dict[Value, Sequence[Any]],
+    can_merge: Callable[[Any], bool],
+    merged: set[Value],
+) -> tuple[list[Any], bool]:
+    """The operands of one node that does the work of a sum, and whether that node is a `dot`.
+
+    A sum of products, with perhaps a bias, is a `dot`, however it was written.
+    """
+    if total.op is add:
+        terms = _running_sum(total, operands, can_merge, merged)
+    else:
+        terms = [0.0, *operands[total]]
+    starts_at_zero = type(terms[0]) is float and terms[0] == 0
+    real_terms = terms[starts_at_zero:]
+    products = [x for x in real_terms if type(x) is not float and x.op is mul and can_merge(x)]
+    is_a_sum_of_many = starts_at_zero or len(terms) > 2
+    if not (products and is_a_sum_of_many and len(products) >= len(real_terms) - 1):
+        return terms, False
+    merged.update(products)
+    pairs = list(map(operands.__getitem__, products))
+    if len(products) < len(real_terms):
+        pairs += [(x, 1.0) for x in real_terms if type(x) is float or x not in merged]
+    xs, ys = zip(*pairs, strict=True)
+    return [*xs, *ys], True
+
+
+def _running_sum(
+    total: Value,
+    operands: dict[Value, Sequence[Any]],
+    can_merge: Callable[[Any], bool],
+    merged: set[Value],
+) -> list[Any]:
+    """The terms of `total += term`, first to last.
+
+    The total so far stays on one side, and nothing else reads it. Any other sum is in brackets.
+    """
+
+    def carries_on(x: Any) -> bool:
+        return type(x) is not float and x.op is add and can_merge(x)
+
+    pair = operands[total]
+    side = 1 if carries_on(pair[1]) and not carries_on(pair[0]) else 0
+    terms = [pair[1 - side]]
+    while carries_on(pair[side]):
+        merged.add(pair[side])
+        pair = operands[pair[side]]
+        terms.append(pair[1 - side])
+    terms.append(pair[side])
+    return terms[::-1]

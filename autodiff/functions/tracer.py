@@ -1,0 +1,33 @@
+"""What the functions that have a compiled form ask of the compiler, while it traces."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, cast
+
+from autodiff.core.backstage import seam
+from autodiff.core.backstage.coercion import Number, bare
+
+
+class Tracer(seam.Observer, Protocol):
+    """The core's observer. It also reads and writes a `Buffer`, or `Leaves`, as it does a Value."""
+
+    def draw(self, rng: Any, method: str) -> Any:
+        """What `rng.random()` or `rng.normal()` will give at each call."""
+
+    def map(self, f: Callable[..., Any], columns: Sequence[Any]) -> list[Any]:
+        """`ad.map`, from one call of `f`."""
+
+    def linearise(self, f: Callable[..., Any], args: Sequence[Any]) -> Any:
+        """What stands in for a `Linearisation`."""
+
+
+def current_tracer() -> Tracer | None:
+    """The tracer, if this thread is compiling a function."""
+    return cast(Tracer | None, seam.observer.get())
+
+
+def is_known(x: Any) -> bool:
+    """Whether `x` has a number now, so that Python may branch on it, as in a check of an argument.
+
+    A `Batch` has not, nor has what is computed while a function is being compiled.
+    """
+    return not (isinstance(x, Number) and isinstance(bare(x), Number))
