@@ -28,7 +28,7 @@ def compile(request):
 @pytest.fixture
 def no_fallback(monkeypatch):
     """Going through the engine gives right answers too, and so would hide a broken back end."""
-    monkeypatch.setattr(ad.Compiled, "_through_the_engine", lambda self: pytest.fail("fell back"))
+    monkeypatch.setattr(ad.Compiled, "_call_plainly", lambda *_: pytest.fail("fell back"))
 
 
 # One element makes straight-line code, and many make array steps.

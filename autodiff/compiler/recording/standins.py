@@ -105,9 +105,8 @@ class Plain(StandIn):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """`isinstance` asks this, so it answers as it would for the number itself."""
-        if not is_users(sys._getframe(1).f_code.co_filename):
-            return Plain
-        self.tracer.needs_plain_numbers = True
+        if is_users(sys._getframe(1).f_code.co_filename):
+            self.tracer.needs_plain_numbers = True
         return self.kind
 
 

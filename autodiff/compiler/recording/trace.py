@@ -107,7 +107,8 @@ def trace(
     tokens = seam.observer.set(tracer), inside_a_transform.set(True)
     try:
         with outside.watching(), Outside({"an argument": stand_ins}).watching():
-            result = f(*stand_ins)
+            with np.errstate(invalid="ignore"):  # NumPy would warn of the NaNs in our Values.
+                result = f(*stand_ins)
         if tracer.refused is None:
             return _finish(tracer, inputs, argument_values, result)
     except AttributeError as error:
