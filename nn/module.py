@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from autodiff import IdentityList, Value
+from autodiff import IdentityList, Leaves, Value
 from nn import frames, modes, storage
 from nn.arrays import as_rows
 from nn.contents import Contents, Modules, Walkable, note_computed_values
@@ -93,8 +93,7 @@ class Module(Walkable):
 
     def zero_grad(self) -> None:
         """Clear every parameter's `.grad`."""
-        for parameter in self.parameters():
-            parameter.grad = 0.0
+        Leaves(self.parameters()).grad = 0.0
 
     def save(self, path: str | os.PathLike[str], optimizer: Optimizer | None = None) -> None:
         """Write the model's numbers, and the optimiser's, to an .npz file, whole or not at all."""

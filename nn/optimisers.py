@@ -1,11 +1,10 @@
 """Ways to turn gradients into new parameters.
 
-Each optimiser's `rule` is plain arithmetic on one parameter. `step` runs it on arrays that hold
-all the parameters, and compiled training traces it, so it is written only once.
+Each optimiser's `rule` is plain arithmetic on one parameter. `step` runs it once, on arrays that
+hold all the parameters. What changes from step to step is kept in Buffers, so a step compiles.
 """
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -13,21 +12,29 @@ import numpy as np
 import autodiff as ad
 from autodiff import Value
 from nn import checks
-from nn.arrays import set_data
+
+BUFFERS = "_lr", "_steps", "_state"
 
 
 class Optimizer:
     """The base of the optimisers. A subclass defines `rule`, and says how much it remembers.
 
-    `fit` compiles the rule of a class that sets `compiles = True`. That is a promise that the rule
-    is arithmetic on its arguments alone, the same for an array as for each number in it: it reads
-    no changing attribute, sets none, draws no random number, and takes no sum or norm.
+    Or it defines its own `step`, over each parameter's `.data` and `.grad`. Either compiles, if
+    all that it changes besides is `lr`, `steps`, `state` or an `ad.Buffer` of its own.
 
     Attributes:
         params: The leaves that it changes.
-        state: What it remembers, of shape (memory, len(params)).
-        steps: How many steps it has taken.
     """
+
+    _lr: ad.Buffer
+    _steps: ad.Buffer
+    _state: Any
+
+    def __new__(cls, *_: Any, **__: Any) -> Any:
+        """Make the Buffers, which `__init__` or a pickle then fills."""
+        self = super().__new__(cls)
+        self._lr, self._steps, self._state = ad.Buffer(0.0), ad.Buffer(0), None
+        return self
 
     def __init__(self, params: Iterable[Value], lr: float, memory: int = 0) -> None:
         self.params = _distinct_leaves(params)
@@ -36,13 +43,36 @@ class Optimizer:
         self.steps = 0
 
     @property
-    def lr(self) -> float:
+    def lr(self) -> Any:
         """The learning rate. Set it at any time."""
-        return self._lr
+        return self._lr.data
 
     @lr.setter
-    def lr(self, lr: float) -> None:
-        self._lr = checks.amount("lr", lr)
+    def lr(self, lr: Any) -> None:
+        self._lr.data = checks.amount("lr", lr) if ad.is_known(lr) else _provided(lr >= 0, lr)
+
+    @property
+    def steps(self) -> Any:
+        """How many steps it has taken."""
+        return self._steps.data
+
+    @steps.setter
+    def steps(self, steps: Any) -> None:
+        self._steps.data = steps
+
+    @property
+    def state(self) -> Any:
+        """What it remembers, of shape (memory, len(params))."""
+        return self._state.data if isinstance(self._state, ad.Buffer) else self._state
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        if isinstance(self._state, ad.Buffer) and _has_shape(state, self._state.shape):
+            self._state.data = state
+        elif isinstance(state, np.ndarray) and state.ndim == 2 and state.dtype == float:
+            self._state = ad.Buffer(state)
+        else:  # A subclass with its own `step` may keep anything here, such as a dict.
+            self._state = state
 
     def rule(
         self, weight: Any, grad: Any, state: Sequence[Any], step: Any
@@ -50,43 +80,40 @@ class Optimizer:
         """One parameter's new value and new state, at step number 1, 2, …"""
         raise NotImplementedError(f"{type(self).__name__} must define rule")
 
-    def _apply_rule(self, *arguments: Any) -> tuple[Any, Sequence[Any]]:
-        result = self.rule(*arguments)
-        if not (
-            isinstance(result, tuple) and len(result) == 2 and len(result[1]) == len(self.state)
-        ):
-            raise ValueError(
-                f"rule must return (weight, state), with memory={len(self.state)} entries of state"
-            )
-        return result
-
-    def _can_be_compiled(self) -> bool:
-        promised = vars(type(self)).get("compiles", False)  # A subclass must promise anew.
-        return (
-            promised
-            and type(self).step is Optimizer.step
-            and not {"step", "rule"} & vars(self).keys()
-        )
-
     def step(self) -> None:
         """Update every parameter from its `.grad`. If that overflows, nothing changes."""
-        weights = np.array([p.data for p in self.params])
-        grads = np.array([p.grad for p in self.params], float)
+        leaves, memory = ad.Leaves(self.params), len(self.state)
+        remembered = [row.copy() for row in self.state]
         with np.errstate(all="ignore"):
-            weights, state = self._apply_rule(weights, grads, list(self.state), self.steps + 1)
-        if not (np.isfinite(weights).all() and np.isfinite(state).all()):
+            result = self.rule(leaves.data, leaves.grad, remembered, self.steps + 1)
+        if not (isinstance(result, tuple) and len(result) == 2 and len(result[1]) == memory):
+            raise ValueError(
+                f"rule must return (weight, state), with memory={memory} entries of state"
+            )
+        weights, state = result
+        # Compiled code makes this check itself.
+        if not all(np.isfinite(row).all() for row in (weights, *state) if ad.is_known(row)):
             raise ad.DomainError("the update gives parameters that are not finite")
         self.set(weights, state, self.steps + 1)
 
     def set(self, weights: Any, state: Any, steps: int) -> None:
         """Take on the parameters and the state that some steps have led to."""
-        set_data(self.params, weights)
-        self.state, self.steps = np.array(state, float).reshape(self.state.shape), steps
+        ad.Leaves(self.params).data = weights
+        self._state.data, self.steps = state, steps
 
     def zero_grad(self) -> None:
         """Clear every parameter's `.grad`."""
-        for parameter in self.params:
-            parameter.grad = 0.0
+        ad.Leaves(self.params).grad = 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain numbers for the Buffers, so that a copy gets Buffers of its own."""
+        others = {name: part for name, part in vars(self).items() if name not in BUFFERS}
+        return others | {"_lr": self.lr, "steps": self.steps, "state": self.state}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        others = dict(attributes)
+        self._lr.data, self.steps, self.state = map(others.pop, ["_lr", "steps", "state"])
+        vars(self).update(others)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.params)} parameters, lr={self.lr})"
@@ -101,8 +128,6 @@ class SGD(Optimizer):
     >>> w.data
     0.5
     """
-
-    compiles = True
 
     def __init__(self, params: Iterable[Value], lr: float, momentum: float = 0) -> None:
         super().__init__(params, lr, memory=1)
@@ -120,8 +145,6 @@ class SGD(Optimizer):
 
 class Adam(Optimizer):
     """Adam, as in PyTorch: each parameter's step is scaled by the recent size of its gradient."""
-
-    compiles = True
 
     def __init__(
         self,
@@ -147,21 +170,36 @@ class Adam(Optimizer):
         return weight - rate * mean / (size + self.eps), [mean, square]
 
 
-def clip_grad_norm(params: Iterable[Value], max_norm: float) -> float:
+def clip_grad_norm(params: Iterable[Value], max_norm: float) -> Any:
     """Scale the gradients in place to a norm of at most `max_norm`. Return the old norm."""
-    leaves = _distinct_leaves(params)
-    norm = math.hypot(*(leaf.grad for leaf in leaves))
-    factor = clipping_factor(norm, max_norm)
-    for leaf in leaves:
-        leaf.grad *= factor
+    leaves = ad.Leaves(_distinct_leaves(params))
+    max_norm, grad = norm_limit(max_norm), leaves.grad
+    with np.errstate(all="ignore"):
+        norm = np.hypot.reduce(grad).item()
+        leaves.grad = grad * (1 / ad.maximum(norm / max_norm, 1))
     return norm
 
 
-def clipping_factor(norm: Any, max_norm: float) -> Any:
-    """What to multiply gradients of this norm by."""
+def norm_limit(max_norm: Any) -> Any:
+    """A norm to clip at, checked."""
+    if not ad.is_known(max_norm):
+        return _provided(max_norm > 0, max_norm)
     if not max_norm > 0:
         raise ValueError(f"the norm to clip at must be above 0, not {max_norm!r}")
-    return 1 / ad.maximum(norm / max_norm, 1)
+    return max_norm
+
+
+def _provided(test: Any, number: Any) -> Any:
+    """A number that is being traced. A call that fails the test stops, and is repeated plainly."""
+    return ad.pick([number], ad.where(test, 0, 1))
+
+
+def _has_shape(rows: Any, shape: tuple[int, ...]) -> bool:
+    """Whether these are so many rows of such a length, as an array or as they are when traced."""
+    if not isinstance(rows, (list, tuple)):
+        return isinstance(rows, np.ndarray) and rows.shape == shape
+    lengths = [len(row) if isinstance(row, Sized) else None for row in rows]
+    return bool(rows) and lengths == [shape[1]] * shape[0]
 
 
 def _distinct_leaves(params: Iterable[Value]) -> list[Value]:

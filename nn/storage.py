@@ -105,7 +105,10 @@ def load(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | N
     for leaf, number in data.items():
         leaf.data = number
     for name, setting in settings.items():
-        setattr(optimizer, name, setting)
+        if isinstance(buffer := getattr(optimizer, name), ad.Buffer):
+            buffer.data = setting
+        else:
+            setattr(optimizer, name, setting)
 
 
 def _read(content: bytes) -> tuple[int, Arrays]:
@@ -166,7 +169,8 @@ def _check_activations(arrays: Arrays, state: State) -> None:
 def _numbers_of(optimizer: Optimizer) -> Arrays:
     """An optimiser's attributes that are numbers, or arrays or flat lists of numbers."""
     arrays = {"lr": np.asarray(optimizer.lr)}
-    for name, part in vars(optimizer).items():
+    for name, part in optimizer.__getstate__().items():
+        part = part.data if isinstance(part, ad.Buffer) else part
         entries = part if isinstance(part, (list, tuple)) else [part]
         is_array = isinstance(part, np.ndarray)
         if name != "_lr" and (is_array or all(isinstance(x, numbers.Real) for x in entries)):
@@ -205,6 +209,8 @@ def _new_settings(arrays: Arrays, state: State, optimizer: Optimizer) -> dict[st
 def _is_in_range(name: str, array: Any) -> bool:
     """Whether our own optimisers could hold this. A subclass's attributes may be anything."""
     if name in ("lr", "steps", "eps", "momentum", "betas") and (array < 0).any():
+        return False
+    if name == "steps" and (array != array.round()).any():
         return False
     return name not in ("lr", "steps", "state") or bool(np.isfinite(array).all())
 

@@ -14,7 +14,7 @@ from nn.arrays import Floats
 from nn.initialisation import Rng, generator
 from nn.losses import weights_of
 from nn.module import Module
-from nn.optimisers import Optimizer, clipping_factor
+from nn.optimisers import Optimizer, norm_limit
 from nn.training import data
 from nn.training.compiled import Compile, Compiler, Trainer
 from nn.training.history import History
@@ -86,7 +86,7 @@ def fit(
         compiler = Compiler(compile, model, loss)
         task = Task(model, X, y, loss, optimizer, _decay(model, optimizer, weight_decay), clip)
         if clip is not None:
-            clipping_factor(1.0, clip)  # For its error, if `clip` is no norm.
+            norm_limit(clip)
         shuffler = generator(rng) if shuffle else None
         validate = None if validation is None else _validator(model, loss, compiler, *validation)
 
