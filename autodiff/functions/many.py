@@ -13,6 +13,7 @@ from autodiff.core.backstage.coercion import Number, bare
 from autodiff.core.operation import Operation
 from autodiff.core.value import Value
 from autodiff.errors import DomainError
+from autodiff.functions.tracer import is_known
 
 
 def sum(xs: Iterable[Any]) -> Any:
@@ -126,7 +127,9 @@ def assign(leaf: Value, new: Any) -> None:
 
 
 def _reduce(op: Operation, xs: list[Any]) -> Any:
-    return xs[0] if len(xs) == 1 and isinstance(xs[0], Number) else op.apply(xs)
+    # The compiler gets a node even for one number, so that it sees like lists treated alike.
+    is_alone = len(xs) == 1 and isinstance(xs[0], Number) and is_known(xs[0])
+    return xs[0] if is_alone else op.apply(xs)
 
 
 def _some_numbers(xs: Any, function: str) -> list[Any]:

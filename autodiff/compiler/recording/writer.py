@@ -1,7 +1,7 @@
 """Writing a graph of Values on the tape, with its running sums as single wide nodes."""
 
 from collections.abc import Callable, Container, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from autodiff.compiler.tape import Tape, watched
 from autodiff.core import catalogue
@@ -31,7 +31,7 @@ class Writer:
         """Write all that the roots need. A Value in `watch` gets a node that is its alone."""
         operands, shared = self._unwritten(roots)
         order = sorted(operands, key=by_index)
-        sums: dict[Value, tuple[list[Any], bool]] = {}
+        sums: dict[Value, _Sum] = {}
         merged: set[Value] = set()
         for value in reversed(order):
             if (value.op is add or value.op is catalogue.sum) and value not in merged:
@@ -48,8 +48,8 @@ class Writer:
             if value in merged:
                 continue
             if value in sums:
-                terms, is_dot = sums[value]
-                node = self._sum(read(terms, value.index, nodes), is_dot)
+                factors, terms = (read(xs, value.index, nodes) for xs in sums[value])
+                node = self._sum(factors, terms)
             else:
                 node = tape.apply(value.op, *read(operands[value], value.index, nodes))  # type: ignore[arg-type]
             nodes[value] = tape.alias(watched, node) if value in watch else node
@@ -70,13 +70,20 @@ class Writer:
                     stack.append(x)
         return found, shared
 
-    def _sum(self, operands: list[int], is_dot: bool) -> int:
+    def _sum(self, factors: list[int], terms: list[int]) -> int:
         tape = self.tape
-        if is_dot:
-            return tape.apply(catalogue.dot, *operands)
-        if operands[0] == tape.zero and len(operands) > 1:  # As Python's `sum` begins
-            return tape.apply(catalogue.sum, *operands[1:])
-        return tape.add_up(operands)
+        if factors:
+            return tape.add_up([tape.apply(catalogue.dot, *factors), *terms])
+        if terms[0] == tape.zero and len(terms) > 1:  # As Python's `sum` begins
+            return tape.apply(catalogue.sum, *terms[1:])
+        return tape.add_up(terms)
+
+
+class _Sum(NamedTuple):
+    """A sum, as the operands of a `dot`, and the other terms."""
+
+    factors: list[Any]
+    terms: list[Any]
 
 
 def _wide_sum(
@@ -84,27 +91,25 @@ def _wide_sum(
     operands: dict[Value, Sequence[Any]],
     can_merge: Callable[[Any], bool],
     merged: set[Value],
-) -> tuple[list[Any], bool]:
-    """The operands of one node that does the work of a sum, and whether that node is a `dot`.
-
-    A sum of products, with perhaps a bias, is a `dot`, however it was written.
-    """
+) -> _Sum:
+    """A whole sum. One of products, with perhaps a bias, is a `dot`, however it was written."""
     if total.op is add:
         terms = _running_sum(total, operands, can_merge, merged)
     else:
         terms = [0.0, *operands[total]]
     starts_at_zero = type(terms[0]) is float and terms[0] == 0
-    real_terms = terms[starts_at_zero:]
-    products = [x for x in real_terms if type(x) is not float and x.op is mul and can_merge(x)]
-    is_a_sum_of_many = starts_at_zero or len(terms) > 2
-    if not (products and is_a_sum_of_many and len(products) >= len(real_terms) - 1):
-        return terms, False
+    if not starts_at_zero and len(terms) == 2:
+        return _Sum([], terms)
+    products = [x for x in terms if type(x) is not float and x.op is mul and can_merge(x)]
+    if not products or len(products) < len(terms) - starts_at_zero - 1:
+        return _Sum([], terms)
     merged.update(products)
     pairs = list(map(operands.__getitem__, products))
-    if len(products) < len(real_terms):
-        pairs += [(x, 1.0) for x in real_terms if type(x) is float or x not in merged]
+    others = [x for x in terms[starts_at_zero:] if type(x) is float or x not in merged]
+    if others and (type(others[0]) is float or others[0].op is None):
+        pairs.append((others.pop(), 1.0))  # A bias is one more weight, but a residual is not.
     xs, ys = zip(*pairs, strict=True)
-    return [*xs, *ys], True
+    return _Sum([*xs, *ys], others)
 
 
 def _running_sum(
