@@ -1,13 +1,14 @@
 """Running a tape through the engine, one scalar operation at a time: the slow and sure way."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.tape import Product, Split, Stack, Tape, Total, leaf
+from autodiff.compiler.tape import Product, Scatter, Split, Stack, Take, Tape, Total, leaf
 from autodiff.core import catalogue
+from autodiff.core.operation import Operation
 from autodiff.functions import many
 
 # A node on one turn of each of its loops, as (node, ((axis, turn), …))
@@ -51,6 +52,12 @@ def _expand(tape: Tape, node: int, turns: dict[int, int]) -> tuple[Any, list[Ins
         return None, [at(operands[turns[op.axis]])]
     if type(op) is Total:
         return catalogue.sum, [at(operands[0], turn) for turn in _every_turn(tape, op.axis)]
+    if type(op) is Take:
+        entries = [at(operands[0], turn) for turn in _every_turn(tape, op.axis)]
+        return catalogue.pick, [at(operands[1]), *entries]
+    if type(op) is Scatter:
+        every = [at(x, turn) for x in operands for turn in _every_turn(tape, op.over)]
+        return _named(turns[op.axis]), every
     if type(op) is Split:
         whole, turn = divmod(node - op.out.item(0), tape.sizes[op.axis])
         return None, [at(op.wholes[whole], {op.axis: turn})]
@@ -60,6 +67,16 @@ def _expand(tape: Tape, node: int, turns: dict[int, int]) -> tuple[Any, list[Ins
         factors = op.left[i].tolist(), op.right[:, j].tolist()
         return catalogue.dot, [at(x, turn) for xs in factors for turn in summed for x in xs]
     return op, list(map(at, operands))
+
+
+def _named(turn: int) -> Callable[[list[Any]], Any]:
+    """What a Scatter computes on one turn, from its turns followed by its numbers."""
+
+    def total(operands: list[Any]) -> Any:
+        pairs = zip(operands, operands[len(operands) // 2 :], strict=False)
+        return many.sum([number for named, number in pairs if named == turn])
+
+    return total
 
 
 def _every_turn(tape: Tape, domain: int) -> Iterator[dict[int, int]]:
@@ -77,4 +94,4 @@ def _apply(op: Any, operands: list[Any]) -> Any:
         return many.where(*operands)
     if op is catalogue.pick:
         return many.pick(operands[1:], operands[0])
-    return op.apply(operands)
+    return op.apply(operands) if isinstance(op, Operation) else op(operands)

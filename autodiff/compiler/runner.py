@@ -13,6 +13,7 @@ from autodiff.compiler.backends import choice
 from autodiff.compiler.backends.choice import Backend
 from autodiff.compiler.lowering.plan import Floats, View
 from autodiff.compiler.lowering.program import Program, lower
+from autodiff.compiler.pause import without_collecting
 
 
 class Runner:
@@ -26,6 +27,7 @@ class Runner:
         lock: The memory serves one caller at a time.
     """
 
+    @without_collecting()
     def __init__(self, program: Program, backend: Backend, passes: float = math.inf) -> None:
         self.plan, places = lower(program, for_native=choice.allows_native(backend))
         self.width = program.groups.tape.width(program.domain)

@@ -60,6 +60,16 @@ square = FixedPower("square", 2.0)
 root = FixedPower("root", 0.5)  # Not `sqrt`, which differs from it at -0.0 and at -inf.
 
 
+def _position(index: float, count: float) -> float:
+    if not (index.is_integer() and -count <= index < count):
+        raise ValueError("no such position")
+    return index % count
+
+
+# An index into so many entries, checked, and counted from the start
+position = Operation("position", _position, None, None)
+
+
 @dataclass(eq=False)
 class Source:
     """What stands in place of an operation on nodes whose numbers are given."""
@@ -82,6 +92,27 @@ class Total:
     """Out of a loop: the operand, added up over all turns."""
 
     axis: int
+
+
+@dataclass(frozen=True)
+class Take:
+    """A look-up: what the first operand is on the turn that the second names.
+
+    The first has this axis alone, and the result has the second's axes.
+    """
+
+    axis: int
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The reverse of look-ups: on each turn, the sum of the numbers that name that turn.
+
+    The operands are the turns and then the numbers. It sums over their axes `over`, and has `axis`.
+    """
+
+    axis: int
+    over: int
 
 
 @dataclass(eq=False)
@@ -136,6 +167,7 @@ class Tape:
         self.domains: list[int] = []
         self.constants: dict[int, float] = {}
         self.sizes: dict[int, int] = {}  # The number of turns, by axis
+        self.array_axes = 0
         # The node that stands for each in a search: itself, the first of its Bulk, or 0 if given.
         self._heads: list[int] = []
         self._known: dict[Any, int] = {}
@@ -150,6 +182,12 @@ class Tape:
         self.sizes[axis] = size
         return axis
 
+    def axis_along(self, size: int) -> int:
+        """The axis of an array of this size, such as a vector of weights. It is no loop's."""
+        axis = self.axis(size, depth=-1)
+        self.array_axes |= axis
+        return axis
+
     def axes_in(self, domain: int) -> list[int]:
         """A domain's axes in the order of memory. The longest is last, where vectors run."""
         return sorted((axis for axis in self.sizes if axis & domain), key=self.sizes.__getitem__)
@@ -161,6 +199,17 @@ class Tape:
     def domain_of(self, nodes: Iterable[int]) -> int:
         """Every axis that any of these nodes has."""
         return functools.reduce(operator.or_, set(map(self.domains.__getitem__, nodes)), 0)
+
+    def can_take_an_axis(self, computed: Iterable[int], sources: Iterable[int]) -> bool:
+        """Whether `add_axis` would be right. A table, or a sum over all axes, cannot have more."""
+        tables = []
+        for node in computed:
+            op = self.ops[node]
+            if type(op) is Scatter or (type(op) is Product and op.over != self.domains[node]):
+                return False
+            if type(op) is Take:
+                tables.append(self.operands[node][0])
+        return set(sources).isdisjoint(itertools.chain(*map(self.reads, self.live(tables))))
 
     def add_axis(self, sources: Iterable[int], computed: Iterable[int], size: int) -> int:
         """Give a new axis to some sources, and to those computed nodes that depend on them.
@@ -271,6 +320,26 @@ class Tape:
             else:
                 node = self._known[key] = self._append(*key, self.domains[node] & ~axis)
         return node
+
+    def take(self, axis: int, table: int, turn: int) -> int:
+        """The node for what `table`, which has no other axis, is on the turn that a node names."""
+        if not self.domains[table]:
+            return table
+        key = Take(axis), (table, turn)
+        if key not in self._known:
+            self._known[key] = self._append(*key, self.domains[turn])
+        return self._known[key]
+
+    def step_from(self, start: int, offset: int) -> int:
+        """The node for start + offset. Even with 0 it is an addition, to be grouped with the rest."""
+        key = add, (start, self.constant(float(offset)))
+        if self._known.get(key, start) == start:
+            self._known[key] = self._append(*key, self.domains[start])
+        return self._known[key]
+
+    def scatter(self, axis: int, turns: Sequence[int], numbers: Sequence[int], over: int) -> int:
+        """The node that has, on each turn, the sum of the numbers that name that turn."""
+        return self._append(Scatter(axis, over), (*turns, *numbers), axis)
 
     def product(self, left: Nodes, right: Nodes, summed: bool) -> Nodes:
         """The nodes of a new matrix product. If `summed`, it is added up over all its axes."""

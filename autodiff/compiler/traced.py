@@ -18,7 +18,6 @@ from autodiff.compiler.lowering.plan import Floats
 from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.trace import Cells, Trace
 from autodiff.compiler.runner import Runner
-from autodiff.compiler.tape import Product
 from autodiff.core.value import Value
 from autodiff.functions.state import Buffer
 
@@ -131,8 +130,10 @@ class Traced:
         program = self.trace.program
         tape = program.groups.tape
         nodes = tape.live(program.outputs)
-        if any(type(op := tape.ops[x]) is Product and op.over != tape.domains[x] for x in nodes):
-            return 0  # It sums over all of its axes, and so would over the rows too.
+        if not tape.can_take_an_axis(
+            nodes, [x for xs in program.inputs for x in xs.ravel().tolist()]
+        ):
+            return 0
         if len(nodes) > 1000 and choice.allows_native(self._backend):
             groups = program.groups.needed_for(program.outputs)
             if len(groups) > 500 and not is_wide(tape, groups):

@@ -13,7 +13,9 @@ from autodiff.core.backstage.coercion import Number, bare
 from autodiff.core.operation import Operation
 from autodiff.core.value import Value
 from autodiff.errors import DomainError
-from autodiff.functions.tracer import is_known
+from autodiff.functions.tracer import current_tracer, is_known
+
+LONG_TABLE = 64  # Among fewer numbers, compiled code is quicker to try each than to look one up.
 
 
 def sum(xs: Iterable[Any]) -> Any:
@@ -103,11 +105,15 @@ def pick(xs: Iterable[Any], index: Any) -> Any:
     has_rows = len(entries) > 0 and (isinstance(entries[0], (list, tuple)) or is_array(entries[0]))
     position, size = bare(index), len(entries)
     if isinstance(position, Number):
-        if not has_rows:
-            return catalogue.pick.apply([position, *entries])
-        rows = list(map(containers.by_position, entries))
+        rows = list(map(containers.by_position, entries)) if has_rows else []
         if len(set(map(len, rows))) > 1:
             raise ValueError("to be compiled, pick needs rows of one length")
+        if (tracer := current_tracer()) and (has_rows or size >= LONG_TABLE):
+            row = tracer.look_up(rows or [[entry] for entry in entries], position)
+            if row is not None:
+                return row if has_rows else row[0]
+        if not has_rows:
+            return catalogue.pick.apply([position, *entries])
         return [pick(column, position) for column in zip(*rows, strict=True)]
     if not (position.is_integer() and -size <= position < size):
         raise IndexError(

@@ -16,6 +16,9 @@ class Tracer(seam.Observer, Protocol):
     def map(self, f: Callable[..., Any], columns: Sequence[Any]) -> list[Any]:
         """`ad.map`, from one call of `f`."""
 
+    def look_up(self, rows: Sequence[Sequence[Any]], index: Any) -> list[Any] | None:
+        """`rows[index]` at a cost that does not grow with the rows; or None, if it cannot."""
+
     def linearise(self, f: Callable[..., Any], args: Sequence[Any]) -> Any:
         """What stands in for a `Linearisation`."""
 

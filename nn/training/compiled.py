@@ -15,7 +15,6 @@ import numpy as np
 import autodiff as ad
 from nn.arrays import Floats, as_list, data_of
 from nn.module import Module
-
 from nn.training import step as recorded
 from nn.training.hidden_state import hidden_state, undisturbed
 from nn.training.step import Task, mean_loss

@@ -14,15 +14,17 @@ from autodiff.compiler.lowering.plan import (
     Elementwise,
     Gather,
     Instruction,
+    LookUp,
     MatrixProduct,
     Plan,
     Reduction,
+    ScatterAdd,
     StraightLine,
     Stretch,
     View,
     with_plain_views,
 )
-from autodiff.compiler.tape import root, square
+from autodiff.compiler.tape import position, root, square
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
 from autodiff.errors import UNDEFINED
@@ -37,6 +39,7 @@ SPELLINGS: dict[Operation, str] = {
     catalogue.neg: "negative({0}, {out})",
     catalogue.pos: "{out}[...] = {0}",
     catalogue.stop_gradient: "{out}[...] = {0}",
+    position: "position({0}, {1}, {out})",
     square: "multiply({0}, {0}, {out})",
     root: "abs(sqrt({0}, {out}), {out})",  # The square root of -0.0 is -0.0, but its power is 0.0.
     catalogue.pow: "pow({0}, {1}, {out})",
@@ -73,7 +76,13 @@ def build(plan: Plan) -> Executable:
         in_bytes = None if strides is None else [size * stride for stride in strides]
         return np.ndarray(shape, float, buffers.memory, size * offset, in_bytes)
 
-    scope = {"view": view, "pick": _pick, "memory": buffers.memory, **writer.objects}
+    scope = {
+        "view": view,
+        "pick": _pick,
+        "position": _position,
+        "memory": buffers.memory,
+        **writer.objects,
+    }
     exec(source, scope)
     step, (memory, feed, results) = scope["step"], buffers
     inputs, outputs = memory[plan.inputs], memory[plan.outputs]
@@ -132,9 +141,9 @@ class _Writer:
 
     def _function(self, name: str, steps: list[Instruction], headings: dict[int, str]) -> list[str]:
         lines = ["", f"def {name}():"]
-        for position, step in enumerate(steps):
-            if position in headings:
-                lines.append(f"    # {headings[position]}")
+        for i, step in enumerate(steps):
+            if i in headings:
+                lines.append(f"    # {headings[i]}")
             lines.append(f"    {self._line(step)}")
         return lines if steps else [*lines, "    pass"]
 
@@ -169,6 +178,10 @@ class _Writer:
                 return "einsum('ikb,kjb->ijb', {0}, {1}, out={out})"
             case MatrixProduct():
                 return "{0}.dot({1}, {out})"
+            case LookUp():
+                return "{0}.take({1}.astype(int), 0, {out}, 'clip')"
+            case ScatterAdd():
+                return "{out}[...] = bincount({0}.astype(int), {1}, len({out}))"
             case Gather():
                 table = self._object("rows", np.asarray(step.table, np.intp))
                 if _is_dense(operands[0]):
@@ -246,9 +259,9 @@ def _quickest_views(step: Instruction) -> tuple[View, list[View]]:
             return out.axes(*long_axes), operands
         case Reduction():
             with_terms = [0] + [axis + 1 for axis in long_axes]
-            for position, view in enumerate(operands):
+            for i, view in enumerate(operands):
                 has_terms = len(view.shape) > len(out.shape)
-                operands[position] = view.axes(*with_terms) if has_terms else view.axes(*long_axes)
+                operands[i] = view.axes(*with_terms) if has_terms else view.axes(*long_axes)
             return out.axes(*long_axes), operands
     return out, operands
 
@@ -277,7 +290,8 @@ def _meaning(step: Instruction, names: list[str]) -> str:
     if isinstance(step, MatrixProduct):
         return " @ ".join(name.replace("_T", ".T") for name in names)
     if not isinstance(step, Elementwise | Reduction):
-        return f"gather({listed})"
+        verbs = {LookUp: "look_up", ScatterAdd: "scatter_add"}
+        return f"{verbs.get(type(step), 'gather')}({listed})"
     op = step.op
     if op not in SPELLINGS and not catalogue.has(op):
         return f"custom({listed})"  # Its name is a user's text.
@@ -300,3 +314,10 @@ def _pick(index: Any, options: Any, positions: Any, out: Any) -> None:
         matches |= positions - len(options) == index
     chosen = options.T[matches.T]
     out.T[...] = chosen.reshape(out.T.shape)  # An index that is no position leaves it too short.
+
+
+def _position(index: Any, count: Any, out: Any) -> None:
+    """out = index, counted from the start, if each is a whole number within range."""
+    np.mod(np.floor(index), count, out)
+    if not ((out == index) | (out - count == index)).all():
+        raise ValueError("no such position")

@@ -12,7 +12,7 @@ import numpy as np
 
 from autodiff.compiler.lowering.groups import Groups
 from autodiff.compiler.symbols import Symbol, node_of, symbol_for
-from autodiff.compiler.tape import Bulk, Nodes, Product, Split, Stack, Total, leaf
+from autodiff.compiler.tape import Bulk, Nodes, Product, Scatter, Split, Stack, Take, Total, leaf
 from autodiff.core import catalogue
 from autodiff.core.catalogue import add, div, mul
 
@@ -51,6 +51,8 @@ class _Sweep:
             if isinstance(op, Bulk):
                 if not varying.isdisjoint(op.inputs):
                     varying.update(op.out.ravel().tolist())
+            elif type(op) is Take:
+                varying.update(nodes if tape.operands[nodes[0]][0] in varying else ())
             elif not getattr(op, "rules", None) or any(op.rules):
                 varying.update([x for x in nodes if not varying.isdisjoint(tape.operands[x])])
 
@@ -72,20 +74,33 @@ class _Sweep:
         elif type(op) is Total:
             parents = itertools.chain(*(tape.operands[node] for node in reached))
             self._add_each(parents, map(self.adjoints.__getitem__, reached), domain | op.axis)
+        elif type(op) is Take:
+            table, turns = tape.operands[nodes[0]][0], [tape.operands[x][1] for x in reached]
+            term = tape.scatter(op.axis, turns, [self.adjoints[x] for x in reached], domain)
+            self._add_each([table], [term], op.axis)
+        elif type(op) is Scatter:
+            operands = tape.operands[nodes[0]]
+            named, numbers = operands[: len(operands) // 2], operands[len(operands) // 2 :]
+            terms = [tape.take(op.axis, self.adjoints[nodes[0]], turn) for turn in named]
+            self._add_each(numbers, terms, op.over)
         else:
-            self._add(self._by_the_rules(reached), domain)
+            for side in self._by_the_rules(reached):
+                self._add(side, domain)
 
-    def _by_the_rules(self, nodes: list[int]) -> Terms:
+    def _by_the_rules(self, nodes: list[int]) -> list[Terms]:
+        """The terms for the first operands, for the second, and so on. A wide node's go together."""
         tape, varying = self.tape, self.varying
-        terms: Terms = defaultdict(list)
+        count = len(tape.ops[nodes[0]].rules)
+        sides: list[Terms] = [defaultdict(list) for _ in range(count or 1)]
         for node in nodes:
             op, operands, adjoint = tape.ops[node], tape.operands[node], self.adjoints[node]
             symbols = [symbol_for(tape, operand) for operand in operands]
             positions = [i for i in op.flows_to(symbols, Symbol) if operands[i] in varying]
             partials = op.partials(symbols, Symbol(tape, node), positions)
             for position, partial in zip(positions, partials, strict=True):
+                terms = sides[position if count else 0]
                 terms[operands[position]].append((adjoint, node_of(tape, partial)))
-        return terms
+        return sides
 
     def _through_bulk(self, op: Bulk) -> None:
         tape, zeros = self.tape, itertools.repeat(self.tape.zero)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.tape import Bulk, Product, Tape
+from autodiff.compiler.tape import Bulk, Product, Take, Tape
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation, Variadic
 
@@ -71,8 +71,12 @@ class Groups:
         found: dict[Any, tuple[int, list[int]]] = {}
         for node in nodes:
             op, operands = tape.ops[node], tape.operands[node]
-            if type(op) is not Variadic and isinstance(op, Operation):
-                key: Any = op, tape.domains[node], *map(kinds.__getitem__, operands)
+            if tape.domains[node] & tape.array_axes and not isinstance(op, Bulk):
+                key: Any = node  # A whole array is work enough, and such steps can share a loop.
+            elif type(op) is Take:
+                key = op, tape.domains[node], operands[0], kinds[operands[1]]
+            elif type(op) is not Variadic and isinstance(op, Operation):
+                key = op, tape.domains[node], *map(kinds.__getitem__, operands)
             elif isinstance(op, Bulk):
                 found[op] = 0, [node]
                 continue

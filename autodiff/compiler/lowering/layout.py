@@ -6,8 +6,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from autodiff.compiler.lowering.memory import Memory
-from autodiff.compiler.lowering.plan import Elementwise, MatrixProduct, Reduction, View
-from autodiff.compiler.tape import ALIASES, Nodes, Product, Split, Stack, Total
+from autodiff.compiler.lowering.plan import (
+    Elementwise,
+    LookUp,
+    MatrixProduct,
+    Reduction,
+    ScatterAdd,
+    View,
+)
+from autodiff.compiler.tape import ALIASES, Nodes, Product, Scatter, Split, Stack, Take, Total
 from autodiff.core import catalogue
 from autodiff.core.operation import Variadic
 
@@ -22,6 +29,19 @@ def add_group(memory: Memory, members: list[int], name: str) -> None:
         _add_product(memory, op, name, domain)
     elif type(op) is Split:
         _add_split(memory, op, name, domain)
+    elif type(op) is Take:
+        turns = [tape.operands[node][1:] for node in members]
+        nodes, operands = _in_order(memory, members, turns)
+        table = memory.rows(np.array(tape.operands[members[0]][:1]), op.axis).axes(1)
+        positions = memory.flat(operands[0], domain)
+        out = View.dense(memory.add_block(nodes, name, domain).offset, *positions.shape)
+        memory.plan.steps.append(LookUp(out, (table, positions)))
+    elif type(op) is Scatter:
+        named, numbers = np.split(np.array(tape.operands[members[0]]), 2)
+        order = np.argsort(memory.place[named], kind="stable")
+        views = memory.flat(named[order], op.over), memory.flat(numbers[order], op.over)
+        out = memory.add_block(np.array(members), name, domain).axes(1)
+        memory.plan.steps.append(ScatterAdd(out, views))
     elif type(op) is Variadic:
         for alike in _of_like_length(members, tape.operands):
             _add_reduction(memory, op, alike, name, domain)

@@ -74,6 +74,8 @@ class Memory:
         """Copy into a reserved block those of its nodes that could not be computed there."""
         for target, source in self.moves(nodes, offset, domain):
             self.copy(source, target)
+        block = View.dense(offset, len(nodes), self.tape.width(domain))
+        self._rows[nodes.shape, nodes.tobytes(), domain] = block
 
     def moves(self, nodes: Nodes, offset: int, domain: int) -> list[tuple[View, View]]:
         """The (target, source) pairs of the copies that would bring these nodes to a block."""
@@ -119,6 +121,12 @@ class Memory:
         return View(
             rows.offset, (*nodes.shape, *self.shape(domain)), (*rows.strides[:-1], *strides)
         )
+
+    def flat(self, nodes: Nodes, domain: int) -> View:
+        """Every number of a list of nodes, along one axis."""
+        flat = self.rows(nodes, domain).merged(0) or self.gathered(nodes, domain).merged(0)
+        assert flat is not None
+        return flat
 
     def domain_of(self, nodes: Nodes) -> int:
         """Every axis that any of these nodes has."""

@@ -112,6 +112,22 @@ class Gather:
 
 
 @dataclass(frozen=True, eq=False)
+class LookUp:
+    """out = table[positions], for the operands (table, positions). All three have one axis."""
+
+    out: View
+    operands: tuple[View, View]
+
+
+@dataclass(frozen=True, eq=False)
+class ScatterAdd:
+    """out = 0, and then out[positions[i]] += numbers[i], for the operands (positions, numbers)."""
+
+    out: View
+    operands: tuple[View, View]
+
+
+@dataclass(frozen=True, eq=False)
 class StraightLine:
     """Code that runs once per row of `out`.
 
@@ -125,7 +141,7 @@ class StraightLine:
 
 
 # One step of a plan. Its `out` is dense, and the operands may have any strides.
-Instruction = Elementwise | Reduction | MatrixProduct | Gather | StraightLine
+Instruction = Elementwise | Reduction | MatrixProduct | Gather | LookUp | ScatterAdd | StraightLine
 
 
 def places_read(step: Instruction) -> list[slice]:

@@ -31,10 +31,8 @@ def add_updates(memory: Memory, changes: Sequence[tuple[View | None, Any, int]])
     places, moves = [], []
     for block, new, domain in changes:
         if block is None:
-            rows = safe(memory.rows(np.array(new), domain))
-            flat = rows.merged(0) or memory.gathered(np.array(new), domain).merged(0)
-            assert flat is not None
-            places.append(flat)
+            flat = memory.flat(np.array(new), domain)
+            places.append(safe(View(flat.offset, (1, *flat.shape), (0, *flat.strides))).axes(1))
         else:
             places.append(block)
             moves += [

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.compiler.lowering.program import Program, State
+from autodiff.compiler.pause import without_collecting
 from autodiff.compiler.recording import arguments, limit
 from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.results import Maker, Results
@@ -91,6 +92,7 @@ class Trace:
         return tuple(tape.operands), tuple(tape.constants.items()), tuple(self.program.outputs)
 
 
+@without_collecting()
 def trace(
     f: Callable[..., Any], args: Sequence[Any], static: Sequence[bool], outside: Outside
 ) -> Trace:

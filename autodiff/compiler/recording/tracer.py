@@ -20,6 +20,7 @@ from autodiff.compiler.recording.ledger import Ledger
 from autodiff.compiler.recording.linearisation import TracedLinearisation
 from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.standins import Plain, StandIn, Vector, refuse
+from autodiff.compiler.recording.tables import Tables
 from autodiff.compiler.recording.writer import Writer
 from autodiff.compiler.refusal import refusal
 from autodiff.compiler.tape import Source, Tape, watched
@@ -67,6 +68,7 @@ class Tracer:
         self.grow = limit.Size().grow
         self._given: dict[Value, int] = {}
         self._last_given = 0
+        self._tables = Tables(self)
         self._sweeps: list[tuple[Value, dict[Value, int]]] = []
         self._inner_grads: dict[Value, tuple[int, int]] = {}  # A node, and the sweeps before it
 
@@ -151,6 +153,10 @@ class Tracer:
         """`ad.map`, from one call of `f`."""
         return loops.trace_map(self, f, columns)
 
+    def look_up(self, rows: Sequence[Sequence[Any]], index: Any) -> list[Any] | None:
+        """`ad.pick` on a table, as a look-up."""
+        return self._tables.look_up(rows, index)
+
     def linearise(self, f: Callable[..., Any], args: Sequence[Any]) -> TracedLinearisation:
         """What a transform works on."""
         return TracedLinearisation(self, f, args)
@@ -191,7 +197,7 @@ class Tracer:
 
     def axis_along(self, size: int) -> int:
         """The axis of a Vector."""
-        return self.tape.axis(size, depth=-1)
+        return self.tape.axis_along(size)
 
     def elements(self, vector: Vector) -> Sequence[int]:
         """The node for each of a Vector's numbers."""
@@ -203,11 +209,15 @@ class Tracer:
         """The plain number that is on the tape as this node."""
         return Plain(self, node, kind)
 
-    def given(self, node: int, parents: Sequence[Value]) -> Value:
-        """The Value that is on the tape as this node, and depends on these others."""
+    def given(self, node: int, parents: Sequence[Value], hides_nodes: bool = True) -> Value:
+        """The Value that is on the tape as this node, and depends on these others.
+
+        It `hides_nodes` if the tape may have read some computed Values on the way.
+        """
         value = Value.from_parts(math.nan, ON_THE_TAPE, (0.0, *parents), parents, parents)
         self.writer.nodes[value] = self._given[value] = node
-        self._last_given = value.index
+        if hides_nodes:
+            self._last_given = value.index
         return value
 
     def apply(self, op: Operation, operands: Sequence[Any], kind: type) -> Any:

@@ -15,8 +15,10 @@ from autodiff.compiler.lowering.plan import (
     Elementwise,
     Gather,
     Instruction,
+    LookUp,
     Plan,
     Reduction,
+    ScatterAdd,
     StraightLine,
     View,
     with_plain_views,
@@ -122,6 +124,10 @@ class _Writer:
             return self._straight_line(step.code, step.out.shape[0]), views
         if isinstance(step, Gather):
             return kernels.gather(self.module, step), views
+        if isinstance(step, LookUp):
+            return kernels.look_up(self.module, step), views
+        if isinstance(step, ScatterAdd):
+            return kernels.scatter_add(self.module, step), views
         if isinstance(step, Elementwise):
             return self._fused_kernel(cast(list[Elementwise], run))  # Only these are fused.
         return reduction(self.module, step), views

@@ -5,12 +5,13 @@ No instruction carries a fast-math flag, so NaN and infinity behave as they do i
 
 import ctypes
 import functools
+import math
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from autodiff.compiler.backends.native import callbacks, machine
-from autodiff.compiler.tape import root, square
+from autodiff.compiler.tape import position, root, square
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
 
@@ -250,6 +251,20 @@ class Function:
             return self.check(self.arithmetic("fmul", x, x))
         if op is root:  # The square root of -0.0 is -0.0, but its power is 0.0.
             return self.intrinsic("fabs", self.apply(catalogue.sqrt, x))
+        if op is position:
+            start = self.select(
+                self.arithmetic("fcmp olt", x, zero), self.arithmetic("fadd", x, y), x
+            )
+            inside = self.apply(
+                catalogue.minimum,
+                self.apply(catalogue.relu, start),
+                self.arithmetic("fsub", y, one),
+            )
+            checked = self.select(
+                self.arithmetic("fcmp oeq", inside, start), start, self.constant(math.nan)
+            )
+            is_whole = self.arithmetic("fcmp oeq", self.intrinsic("floor", x), x)
+            return self.check(self.select(is_whole, checked, self.constant(math.nan)))
         match op:
             case catalogue.pos | catalogue.stop_gradient:
                 return x
@@ -286,8 +301,8 @@ class Function:
                 )
             case catalogue.pick:
                 picked = self.constant(float("nan"))
-                for position, option in enumerate(xs[1:]):
-                    is_picked = self.is_at(x, self.constant(position), len(xs) - 1)
+                for place, option in enumerate(xs[1:]):
+                    is_picked = self.is_at(x, self.constant(place), len(xs) - 1)
                     picked = self.select(is_picked, option, picked)
                 return self.check(picked)
         return self.check(self._call(op, *xs))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Sequence
 
 from autodiff.compiler.backends.native.ir import Function, Module
 from autodiff.compiler.backends.native.machine import WIDTH
-from autodiff.compiler.lowering.plan import Elementwise, Gather, Stretch, View
+from autodiff.compiler.lowering.plan import Elementwise, Gather, LookUp, ScatterAdd, Stretch, View
 
 
 def width_for(count: int) -> int:
@@ -108,6 +108,49 @@ def gather(module: Module, step: Gather) -> str:
 
     nest(code, step.out.shape, body)
     return code.define(4)
+
+
+def look_up(module: Module, step: LookUp) -> str:
+    """It takes the result, the table and the positions."""
+    table, positions = step.operands
+    code = Function(module)
+
+    def body(i: str) -> None:
+        row = _position(code, code.pointer("%p3", (i, positions.strides[0])), table.shape[0])
+        code.store(
+            code.load(code.pointer("%p2", (row, table.strides[0]))), code.pointer("%p1", (i, 1))
+        )
+
+    code.loop(step.out.shape[0], 1, body)
+    return code.define(4)
+
+
+def scatter_add(module: Module, step: ScatterAdd) -> str:
+    """It takes the result, the positions and the numbers."""
+    positions, numbers = step.operands
+    (size,), code = step.out.shape, Function(module)
+    code.call(
+        "llvm.memset.p0.i64",
+        "void",
+        ("ptr", "%p1"),
+        ("i8", "0"),
+        ("i64", str(8 * size)),
+        ("i1", "false"),
+    )
+
+    def body(i: str) -> None:
+        row = _position(code, code.pointer("%p2", (i, positions.strides[0])), size)
+        total, number = code.pointer("%p1", (row, 1)), code.pointer("%p3", (i, numbers.strides[0]))
+        code.store(code.arithmetic("fadd", code.load(total), code.load(number)), total)
+
+    code.loop(positions.shape[0], 1, body)
+    return code.define(4)
+
+
+def _position(code: Function, pointer: str, size: int) -> str:
+    """A float in memory as an integer below `size`: after trouble it may be anything at all."""
+    whole = code.emit(f"freeze i64 {code.emit(f'fptosi double {code.load(pointer)} to i64')}")
+    return code.call("llvm.umin.i64", "i64", ("i64", whole), ("i64", str(size - 1)))
 
 
 def straight_line(module: Module, stretch: Stretch, repeats: int) -> str:
