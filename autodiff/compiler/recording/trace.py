@@ -172,7 +172,7 @@ def _finish(tracer: Tracer, inputs: list[Any], values: list[Argument], result: A
     shared = set(graph).intersection(new)
     computed = [value for value in new if value.op]
     node_of = dict(zip(new, tracer.nodes_of(new, watch=shared), strict=True))
-    grads = dict(zip(computed, tracer.inner_grads(computed), strict=True))
+    grads = dict(zip(computed, tracer.inner_grads.read(computed), strict=True))
 
     outputs, made = tracer.plain_nodes_of(results.plain), []
     for value in new:

@@ -16,6 +16,7 @@ from autodiff.compiler.lowering.backward import differentiate
 from autodiff.compiler.lowering.groups import Groups
 from autodiff.compiler.recording import limit, loops
 from autodiff.compiler.recording.buffers import Buffers
+from autodiff.compiler.recording.inner import InnerGrads
 from autodiff.compiler.recording.ledger import Ledger
 from autodiff.compiler.recording.linearisation import TracedLinearisation
 from autodiff.compiler.recording.outside import Outside
@@ -42,6 +43,7 @@ class Tracer:
     """One run of a function.
 
     Attributes:
+        given_nodes: The tape's node for each Value that was made from one.
         draws: The random numbers that it takes, in order.
         checked: Nodes that must be finite, though nothing may read them.
         order: The leaves that it read in bulk, in the order in which it did.
@@ -57,7 +59,9 @@ class Tracer:
         self.groups = Groups(self.tape)
         self.ledger = Ledger(self.tape, self.start)
         self.buffers = Buffers(self)
-        self.writer = self._new_writer({})
+        self.given_nodes: dict[Value, int] = {}
+        self.writer = self.new_writer()
+        self.inner_grads = InnerGrads(self)
         self.draws: list[loops.Draw] = []
         self.checked: list[int] = []
         self.order: list[Value] = []
@@ -91,7 +95,8 @@ class Tracer:
             return self.plain(read([thing])[0])
         if part == "data":
             return Plain(self, None, float, thing)
-        return self.plain(self.inner_grads([thing], everything=True)[0])
+        _require_own_grad(thing)
+        return self.plain(self.inner_grads.read([thing], more_to_come=True)[0])
 
     def write(self, thing: Any, part: Part, number: Any) -> None:
         """What setting `.data` or `.grad` does."""
@@ -118,7 +123,8 @@ class Tracer:
         elif isinstance(thing, Leaves) or thing.op is None or self.ledger.is_outside(thing):
             self.ledger.grad.update(new)
         else:
-            self._inner_grads[thing] = new[thing], len(self._sweeps)
+            _require_own_grad(thing)
+            self.inner_grads.write(thing, new[thing])
 
     def backward(self, root: Value) -> None:
         """Write the reverse sweep on the tape, and note what it adds to each leaf's `.grad`."""
@@ -133,7 +139,7 @@ class Tracer:
                 "sweeps back into a Value that was computed before the call",
                 "compute that Value inside the function, or call backward() outside it",
             )
-        self._sweeps.append((root, {root: self.tape.one}))
+        self.inner_grads.note_sweep(root)
 
     def look(self, deed: str, way_out: str) -> NoReturn:
         """Refuse whatever needs a number that is not known yet."""
@@ -215,10 +221,9 @@ class Tracer:
         It `hides_nodes` if the tape may have read some computed Values on the way.
         """
         value = Value.from_parts(math.nan, ON_THE_TAPE, (0.0, *parents), parents, parents)
-        self.writer.nodes[value] = self._given[value] = node
+        self.writer.nodes[value] = self.given_nodes[value] = node
         if hides_nodes:
-            self._last_given = value.index
-        return value
+            return value
 
     def apply(self, op: Operation, operands: Sequence[Any], kind: type) -> Any:
         """An operation on plain numbers gives another; if a Value takes part, it gives a Value."""
@@ -251,51 +256,13 @@ class Tracer:
 
     def _holding(self, node: int) -> Value:
         value = Value.from_parts(math.nan)
-        self.writer.nodes[value] = self._given[value] = node
+        self.writer.nodes[value] = self.given_nodes[value] = node
         return value
 
-    # The gradient in a Value that the function computed
-
-    def inner_grads(self, values: Sequence[Value], everything: bool = False) -> list[int]:
-        """The nodes for these Values' `.grad`: the last sweep's to reach each, unless set since.
-
-        The tape merges nodes, so the graph is written and swept again, with these kept apart: or
-        with `everything` kept apart, for the reads that are likely to follow.
-        """
-        grads = {}
-        for value in values:
-            grads[value], since = self._inner_grads.get(value, (self.tape.zero, 0))
-            for root, adjoints in reversed(self._sweeps[since:]):
-                if value not in adjoints and value.index < root.index:
-                    adjoints.update(self._sweep_again(root, None if everything else values))
-                if adjoints.get(value) is not None:
-                    grads[value] = adjoints[value]
-                    break
-        return [grads[value] for value in values]
-
-    def _sweep_again(self, root: Value, values: Sequence[Value] | None) -> dict[Value, Any]:
-        graph = {
-            x for x in shortcuts.ancestors([root], self.start) if x.op and x.index > self.start
-        }
-        wanted = graph if values is None else graph.intersection(values)
-        if any(value.index < self._last_given and value not in self._given for value in wanted):
-            refuse(
-                "needs the .grad of a Value that was computed before an ad.map or a transform",
-                "take that derivative with ad.grad",
-            )
-        writer = self._new_writer(self._given)
-        for value in wanted & self._given.keys():
-            writer.nodes[value] = self.tape.alias(watched, writer.nodes[value])
-        writer.write([root], wanted)
-        nodes = {value: writer.nodes[value] for value in wanted}
-        seeds = {writer.nodes[root]: self.tape.one}
-        adjoints = differentiate(self.groups, seeds, nodes.values()) if wanted else {}
-        found = {value: adjoints.get(node, self.tape.zero) for value, node in nodes.items()}
-        return dict.fromkeys(values or ()) | found
-
-    def _new_writer(self, given: dict[Value, int]) -> Writer:
+    def new_writer(self) -> Writer:
+        """A writer that has written nothing yet."""
         writer = Writer(self.tape, self.start, self.ledger.read, self.ledger.last_write_before)
-        writer.nodes.update(given)
+        writer.nodes.update(self.given_nodes)
         return writer
 
     def _require_leaves(self, values: Sequence[Value]) -> None:
@@ -308,3 +275,9 @@ class Tracer:
                 "changes state from inside the body of a loop that is traced once",
                 "return what is new from the body, and set it after the loop; or use Python's for",
             )
+
+
+def _require_own_grad(value: Value) -> None:
+    """Uncompiled, `pick` gives the very entry, whose `.grad` is not that of a new node."""
+    if value.op is catalogue.pick:
+        refuse("uses the .grad of what ad.pick gave", "pick among the entries' .grad instead")
