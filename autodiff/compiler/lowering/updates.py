@@ -41,7 +41,8 @@ def add_updates(memory: Memory, changes: Sequence[tuple[View | None, Any, int]])
             ]
     for target, source in moves:
         others = [view for _, view in moves if view is not source] + places
-        is_shared = any(_overlap(view.span, source.span) for view in others)
+        spans = [plan.outputs, *(view.span for view in others)]
+        is_shared = any(_overlap(span, source.span) for span in spans)
         if is_shared or not _compute_in_place(plan.steps, source, target):
             memory.copy(source, target)
     return places
