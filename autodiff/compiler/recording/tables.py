@@ -39,7 +39,7 @@ class Tables:
         nodes = [tape.take(axis, table.node, turn) for turn in turns]
         if table.whole is None:
             return [tracer.plain(node) for node in nodes]
-        return [tracer.given(node, [table.whole], hides_nodes=False) for node in nodes]
+        return [tracer.given(node, [table.whole]) for node in nodes]
 
     def _table(self, entries: list[Any]) -> Table | None:
         tracer, tape = self.tracer, self.tracer.tape
@@ -53,7 +53,6 @@ class Tables:
                 return None
             node = tape.stack(tape.axis_along(len(nodes)), nodes)
             values = [x for x in entries if type(x) is not Plain and isinstance(x, Value)]
-            hides_nodes = any(value.op for value in values)
-            whole = tracer.given(node, values, hides_nodes) if values else None
+            whole = tracer.given(node, values) if values else None
             self._known[key] = Table(entries, node, whole)
         return self._known[key]

@@ -24,9 +24,8 @@ from autodiff.compiler.recording.standins import Plain, StandIn, Vector, refuse
 from autodiff.compiler.recording.tables import Tables
 from autodiff.compiler.recording.writer import Writer
 from autodiff.compiler.refusal import refusal
-from autodiff.compiler.tape import Source, Tape, watched
+from autodiff.compiler.tape import Source, Tape
 from autodiff.core import catalogue
-from autodiff.core.backstage import shortcuts
 from autodiff.core.backstage.coercion import as_float
 from autodiff.core.backstage.node import as_data, next_index
 from autodiff.core.backstage.seam import Part
@@ -61,6 +60,7 @@ class Tracer:
         self.buffers = Buffers(self)
         self.given_nodes: dict[Value, int] = {}
         self.writer = self.new_writer()
+        self._picked: set[Value] = set()
         self.inner_grads = InnerGrads(self)
         self.draws: list[loops.Draw] = []
         self.checked: list[int] = []
@@ -95,7 +95,7 @@ class Tracer:
             return self.plain(read([thing])[0])
         if part == "data":
             return Plain(self, None, float, thing)
-        _require_own_grad(thing)
+        self._require_own_grad(thing)
         return self.plain(self.inner_grads.read([thing], more_to_come=True)[0])
 
     def write(self, thing: Any, part: Part, number: Any) -> None:
@@ -123,7 +123,7 @@ class Tracer:
         elif isinstance(thing, Leaves) or thing.op is None or self.ledger.is_outside(thing):
             self.ledger.grad.update(new)
         else:
-            _require_own_grad(thing)
+            self._require_own_grad(thing)
             self.inner_grads.write(thing, new[thing])
 
     def backward(self, root: Value) -> None:
@@ -161,7 +161,9 @@ class Tracer:
 
     def look_up(self, rows: Sequence[Sequence[Any]], index: Any) -> list[Any] | None:
         """`ad.pick` on a table, as a look-up."""
-        return self._tables.look_up(rows, index)
+        row = self._tables.look_up(rows, index)
+        self._picked.update(x for x in row or () if type(x) is Value)
+        return row
 
     def linearise(self, f: Callable[..., Any], args: Sequence[Any]) -> TracedLinearisation:
         """What a transform works on."""
@@ -215,15 +217,11 @@ class Tracer:
         """The plain number that is on the tape as this node."""
         return Plain(self, node, kind)
 
-    def given(self, node: int, parents: Sequence[Value], hides_nodes: bool = True) -> Value:
-        """The Value that is on the tape as this node, and depends on these others.
-
-        It `hides_nodes` if the tape may have read some computed Values on the way.
-        """
+    def given(self, node: int, parents: Sequence[Value]) -> Value:
+        """The Value that is on the tape as this node, and depends on these others."""
         value = Value.from_parts(math.nan, ON_THE_TAPE, (0.0, *parents), parents, parents)
         self.writer.nodes[value] = self.given_nodes[value] = node
-        if hides_nodes:
-            return value
+        return value
 
     def apply(self, op: Operation, operands: Sequence[Any], kind: type) -> Any:
         """An operation on plain numbers gives another; if a Value takes part, it gives a Value."""
@@ -276,8 +274,7 @@ class Tracer:
                 "return what is new from the body, and set it after the loop; or use Python's for",
             )
 
-
-def _require_own_grad(value: Value) -> None:
-    """Uncompiled, `pick` gives the very entry, whose `.grad` is not that of a new node."""
-    if value.op is catalogue.pick:
-        refuse("uses the .grad of what ad.pick gave", "pick among the entries' .grad instead")
+    def _require_own_grad(self, value: Value) -> None:
+        """Uncompiled, a picked row holds the table's own Values, with their own `.grad`."""
+        if value.op is catalogue.pick or value in self._picked:
+            refuse("uses the .grad of what ad.pick gave", "pick among the entries' .grad instead")
