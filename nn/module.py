@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,8 @@ from nn.arrays import as_rows
 from nn.contents import Contents, Modules, Walkable, note_computed_values
 from nn.initialisation import activation_name, is_operation
 from nn.optimisers import Optimizer
+
+PROGRAMS = "_programs"  # The attribute in which `fit` and `predict` keep what they compiled
 
 
 def _noting_computed_values(initialise: Callable[..., None]) -> Callable[..., None]:
@@ -122,6 +125,12 @@ class Module(Walkable):
         """Whether an example's output in `batch` may depend on the other examples."""
         return type(self).batch is not Module.batch or modes.needs_whole_batches(self)
 
+    def __getstate__(self) -> Any:
+        """What a copy or a pickle holds: all but the compiled programs."""
+        state: Any = super().__getstate__()
+        attributes = {name: part for name, part in vars(self).items() if name != PROGRAMS}
+        return (attributes, state[1]) if isinstance(state, tuple) else attributes  # With slots
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(Contents(self).parameters())} parameters)"
 
@@ -130,6 +139,18 @@ def state_of(model: Module) -> dict[str, Any]:
     """A model's parameters and buffers, as named arrays of leaves."""
     groups = storage.State(model).groups
     return {name: np.asarray(group.thing, object) for name, group in groups.items()}
+
+
+@contextlib.contextmanager
+def undisturbed(model: Module) -> Iterator[None]:
+    """Start from zero gradients, and afterwards put back the gradients and running statistics."""
+    leaves = Leaves(leaves_in(state_of(model).values()))
+    data, grad = leaves.data, leaves.grad
+    try:
+        leaves.grad = 0.0
+        yield
+    finally:
+        leaves.data, leaves.grad = data, grad
 
 
 def leaves_in(arrays: Iterable[Any]) -> list[Value]:

@@ -180,7 +180,11 @@ class Compiled:
 
     def is_repeatable(self) -> bool:
         """Whether all that the function read from outside is as it was when it was last traced."""
-        return any(traces[0].outside.change() is None for traces in self._traces.values())
+        return any(traced.outside.change() is None for traced in self._last_traces())
+
+    def draws(self) -> bool:
+        """Whether the function called `ad.uniform` or `ad.normal`, as it was last traced."""
+        return any(traced.trace.draws for traced in self._last_traces())
 
     # Tracing
 
@@ -245,6 +249,11 @@ class Compiled:
             for i, (name, x) in enumerate(zip(names, objects, strict=True))
         }
         return Outside({self._name: self._f, **roots})
+
+    def _last_traces(self) -> list[Traced]:
+        """The trace that was last used for each shape, by a call, `value_and_grad` or `map`."""
+        twins = [vars(self)[name] for name in ("_both", "_on_floats") if name in vars(self)]
+        return [traces[0] for twin in (self, *twins) for traces in twin._traces.values()]
 
     @property
     def _usual_calls(self) -> float:

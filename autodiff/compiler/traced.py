@@ -103,6 +103,10 @@ class Traced:
         """The program as this back end spells it."""
         return Runner(self.trace.program, backend).executable.source
 
+    def built(self, calls_to_come: float) -> str:
+        """Build the program now, for so many calls one after another. Return its source."""
+        return self._runner(1, 0, calls_to_come).executable.source
+
     def _runner(self, width: int, rows: int, calls_to_come: float) -> Runner:
         """The executable for so many rows a pass. It is built again as native code once that pays."""
         self._passes += rows / width

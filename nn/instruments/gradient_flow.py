@@ -12,12 +12,12 @@ import autodiff as ad
 from nn import charts, frames
 from nn.arrays import Floats, data_of, grad_of
 from nn.instruments.activity import activity_of
-from nn.module import Module
-from nn.perceptron import Layer
+from nn.module import Module, undisturbed
+from nn.perceptron import Layer, Neuron
 from nn.training import data
 from nn.training.compiled import Compile, Compiler
-from nn.training.hidden_state import undisturbed
-from nn.training.step import Loss, batch_sizes, mean_loss
+from nn.training.programs import identity
+from nn.training.step import Loss, batch_sizes, losses_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,23 +77,13 @@ def gradient_flow(
     neurons = [neuron for layer in layers for neuron in layer.neurons]
     weights = [[w for neuron in layer.neurons for w in neuron.w] for layer in layers]
     leaves = list(dict.fromkeys(w for part in weights for w in part))
-    # Examples that affect each other make one graph, and compiling that would gain nothing.
-    compiler = Compiler(not model._mixes_examples() and compile, model, loss)
-    mean = compiler.attempt(ad.compile_mean, lambda x, y: loss(model(x), y), (X[0], y[0]), leaves)
-    if mean is not None:
-        gradient = mean.value_and_grad(X, y)[1]
-        each_row = compiler.mapper(lambda x: activity_of(neurons, model, x)[1], X)
-        activity = each_row().mean(axis=0)
-    else:
-        activity = np.zeros(2 * len(neurons))
-        ends = np.cumsum(batch_sizes(model, len(X), ROWS_AT_ONCE))
-        with undisturbed(model):
-            for rows in np.split(np.arange(len(X)), ends[:-1]):
-                share = len(rows) / len(X)
-                part, shares = activity_of(neurons, mean_loss, model, loss, X[rows], y[rows])
-                (share * part).backward()
-                activity += share * data_of(shares)
-            gradient = grad_of(leaves)
+    compiler = Compiler(compile)
+    with undisturbed(model):
+        if model._mixes_examples():  # They make one graph, and compiling that would gain nothing.
+            activity = _sweep_batches(model, loss, neurons, X, y)
+        else:
+            activity = _sweep_rows(model, loss, neurons, X, y, compiler)
+        gradient = grad_of(leaves)
     partial_in = dict(zip(leaves, gradient.tolist(), strict=True))
     norms = [math.hypot(*(partial_in[w] for w in part)) for part in weights]
 
@@ -105,3 +95,28 @@ def gradient_flow(
         dead=np.array([np.mean(part == 0) for part in np.split(alive, boundaries)]),
         saturated=np.array([np.mean(part) for part in np.split(saturated, boundaries)]),
     )
+
+
+def _sweep_rows(
+    model: Module, loss: Loss, neurons: list[Neuron], X: Floats, y: Any, compiler: Compiler
+) -> Any:
+    """Add the mean loss's gradient to each `.grad`, and return the neurons' mean activity."""
+
+    def sweep(x: Any, target: Any, share: Any) -> Any:
+        row_loss, activity = activity_of(neurons, lambda: loss(model(x), target))
+        (share * row_loss).backward()
+        return activity
+
+    key = "gradient_flow", identity(loss), tuple(map(id, neurons))
+    return compiler.mapper(model, key, sweep, X, y, np.full(len(X), 1 / len(X)))().mean(axis=0)
+
+
+def _sweep_batches(model: Module, loss: Loss, neurons: list[Neuron], X: Floats, y: Any) -> Any:
+    """The same for a model whose examples affect each other."""
+    mean_activity = np.zeros(2 * len(neurons))
+    ends = np.cumsum(batch_sizes(model, len(X), ROWS_AT_ONCE))
+    for rows in np.split(np.arange(len(X)), ends[:-1]):
+        losses, activity = activity_of(neurons, losses_of, model, loss, X[rows], y[rows])
+        (ad.sum(losses) / len(X)).backward()
+        mean_activity += len(rows) / len(X) * data_of(activity)
+    return mean_activity

@@ -10,8 +10,7 @@ import autodiff as ad
 from autodiff import Value
 from nn import checks, frames, modes
 from nn.arrays import Floats
-from nn.module import Module
-from nn.training.hidden_state import undisturbed
+from nn.module import Module, undisturbed
 from nn.training.step import Loss, rows_of
 
 
@@ -52,12 +51,17 @@ def check_model(model: Any) -> None:
         raise TypeError("the model must be an nn.Module; wrap a function in nn.Sequential")
 
 
-def check_fit(model: Module, loss: Loss, X: Floats, y: Any, prefix: str = "") -> None:
-    """Try the model on a row and the loss on the oddest targets, before anything is changed."""
+def check_fit(
+    model: Module, loss: Loss, X: Floats, y: Any, prefix: str = "", output: Any = None
+) -> Any:
+    """Try the model on a row and the loss on the oddest targets, before anything is changed.
+
+    It returns the model's output. Given one from before, it tries only the loss.
+    """
     if not callable(loss):
         raise TypeError(f"loss must be a function such as nn.cross_entropy, not {loss!r}")
     try:
-        output = _first_output(model, X)
+        output = _first_output(model, X) if output is None else output
         for row in _oddest_rows(y):
             try:
                 result = loss(output, rows_of(y[row : row + 1])[0])
@@ -70,6 +74,7 @@ def check_fit(model: Module, loss: Loss, X: Floats, y: Any, prefix: str = "") ->
                 )
     except ad.DomainError:
         pass  # No matter of shapes or labels: the step that meets it will report it.
+    return output
 
 
 def _oddest_rows(y: Any) -> list[int]:

@@ -16,10 +16,12 @@ from nn.losses import weights_of
 from nn.module import Module
 from nn.optimisers import Optimizer, norm_limit
 from nn.training import data
-from nn.training.compiled import Compile, Compiler, Trainer
+from nn.training.compiled import Compile, Compiler
 from nn.training.history import History
+from nn.training.programs import identity
 from nn.training.progress import Progress
 from nn.training.step import Loss, Task, batch_sizes
+from nn.training.trainer import Trainer
 
 ROWS_AT_ONCE = 2**16
 
@@ -82,39 +84,43 @@ def fit(
                 f"{cause}, but a BatchNorm needs two rows or more in a batch, as one has no "
                 "variance. Use more rows at a time, a LayerNorm, or the BatchNorm's eval()"
             )
-        data.check_fit(model, loss, X, y)
-        compiler = Compiler(compile, model, loss)
-        task = Task(model, X, y, loss, optimizer, _decay(model, optimizer, weight_decay), clip)
-        if clip is not None:
-            norm_limit(clip)
+        parameters = ad.Leaves(model.parameters())
+        decay = _decay(model, parameters.values, optimizer, weight_decay)
+        clip = None if clip is None else float(norm_limit(clip))
+        task, compiler = Task(model, parameters, loss, optimizer, decay, clip), Compiler(compile)
         shuffler = generator(rng) if shuffle else None
-        validate = None if validation is None else _validator(model, loss, compiler, *validation)
-
-        trainer = Trainer(task, compiler, sizes[0], epochs)
-        report = Progress(epochs, len(sizes), progress)
-        frames.keep_columns(model, columns)
-        try:
-            return _train(trainer, sizes, shuffler, validate, report)
-        finally:
-            trainer.write_back()
-            model.zero_grad()
-            report.bar.close()
+        trainer = Trainer(task, X, y, compiler, sizes, epochs)
+        with trainer.training():
+            trainer.check()
+            if validation is not None:
+                with modes.in_mode(model.modules(), training=False):
+                    data.check_fit(model, loss, *validation, prefix="validation ")
+            frames.keep_columns(model, columns)
+            trainer.prepare()
+            validate = validation and _validator(model, loss, compiler, epochs, *validation)
+            report = Progress(epochs, len(sizes), progress)
+            try:
+                return _train(trainer, shuffler, validate, report)
+            except BaseException:
+                parameters.grad = 0.0  # As every whole step leaves them
+                raise
+            finally:
+                report.bar.close()
 
 
 def _train(
     trainer: Trainer,
-    sizes: list[int],
     shuffler: np.random.Generator | None,
     validate: Callable[[], float] | None,
     report: Progress,
 ) -> History:
-    """Run every epoch, in batches of these sizes."""
-    history = History()
+    """Run every epoch."""
+    history, sizes = History(), trainer.sizes
     count, steps = sum(sizes), len(sizes)
     shares = np.array(sizes) / count
     while (left := trainer.epochs - len(history.loss)) > 0:
-        # Short epochs go to the compiled code many at a time.
-        at_once = 1 if validate or not trainer.compiler.enabled else max(1, ROWS_AT_ONCE // count)
+        # Short epochs go to the compiled code many at a time, unless it might use the shuffler.
+        at_once = max(1, ROWS_AT_ONCE // count) if trainer.may_pad and not validate else 1
         batches = _batches(sizes, min(left, at_once), shuffler)
         losses, done = np.empty(len(batches)), 0
         while done < len(batches):
@@ -127,7 +133,6 @@ def _train(
             report.bar.update(len(new))
         history.loss += (losses.reshape(-1, steps) @ shares).tolist()
         if validate:
-            trainer.write_back()
             try:
                 history.validation_loss.append(validate())
             except ad.DomainError as error:
@@ -150,13 +155,13 @@ def _batches(sizes: list[int], epochs: int, shuffler: np.random.Generator | None
 
 
 def _validator(
-    model: Module, loss: Loss, compiler: Compiler, X: Floats, y: Any
+    model: Module, loss: Loss, compiler: Compiler, epochs: int, X: Floats, y: Any
 ) -> Callable[[], float]:
     """A function that gives the mean loss on this data, with the model in evaluation mode."""
     modules = model.modules()
     with modes.in_mode(modules, training=False):
-        data.check_fit(model, loss, X, y, prefix="validation ")
-        losses = compiler.mapper(lambda x, y: loss(model(x), y), X, y)
+        key = "validate", identity(loss)
+        losses = compiler.mapper(model, key, lambda x, y: loss(model(x), y), X, y, times=epochs)
 
     def validate() -> float:
         with modes.in_mode(modules, training=False):
@@ -165,20 +170,24 @@ def _validator(
     return validate
 
 
-def _decay(model: Module, optimizer: Optimizer, lam: float) -> list[float]:
+def _decay(
+    model: Module, parameters: list[ad.Value], optimizer: Optimizer, lam: float
+) -> ad.Buffer | None:
     """The weight decay of each of the optimiser's parameters, which must be the model's own."""
     if not isinstance(optimizer, Optimizer):
         raise TypeError(
             "optimizer must be an nn.Optimizer, such as nn.SGD(model.parameters(), lr=0.1)"
         )
-    if not set(optimizer.params) <= set(model.parameters()):
+    if not set(optimizer.params) <= set(parameters):
         raise ValueError(
             "the optimiser holds another model's parameters: "
             "make a new one from this model's parameters()"
         )
     lam = checks.amount("weight_decay", lam)
-    weights = set(weights_of(model)) if lam else set()
-    return [lam if parameter in weights else 0.0 for parameter in optimizer.params]
+    if not lam:
+        return None
+    weights = set(weights_of(model))
+    return ad.Buffer([lam if parameter in weights else 0.0 for parameter in optimizer.params])
 
 
 def _failure(step: int, epoch: int, cause: object) -> ad.DomainError:

@@ -1,6 +1,5 @@
-"""Training and evaluating on the recorded graph: the plain way, which every model can take."""
+"""One step of training. `fit` calls it as it stands, or compiles it."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +7,7 @@ from typing import Any
 import numpy as np
 
 import autodiff as ad
-from autodiff import Value
 from nn import modes
-from nn.arrays import Floats, as_list, data_of
 from nn.module import Module
 from nn.optimisers import Optimizer, clip_grad_norm
 
@@ -19,36 +16,51 @@ Loss = Callable[[Any, Any], Any]
 
 @dataclass
 class Task:
-    """What `fit` was asked to do. `decay` has the weight decay of each optimised leaf."""
+    """What `fit` was asked to do.
+
+    Attributes:
+        parameters: All of the model's, whether the optimiser holds them or not.
+        decay: The weight decay of each of the optimiser's parameters, if any has one.
+    """
 
     model: Module
-    X: Floats
-    y: Any
+    parameters: ad.Leaves
     loss: Loss
     optimizer: Optimizer
-    decay: list[float]
+    decay: ad.Buffer | None
     clip: float | None
 
-    def step(self, rows: Any) -> float:
-        """Take one step on the examples with these row numbers. Return their mean loss."""
+    def step(self, X: Any, y: Any, shares: Any) -> Any:
+        """Take one step on a batch, and return its loss. For the mean, each share is 1 / rows."""
         self.optimizer.zero_grad()
-        loss = mean_loss(self.model, self.loss, self.X[rows], self.y[rows])
+        loss = self.add_gradient(X, y, shares)
+        self.update()
+        return loss
+
+    def add_gradient(self, X: Any, y: Any, shares: Any) -> Any:
+        """Add the gradient of these rows' part of the loss to each `.grad`. Return that part."""
+        loss = ad.dot(shares.tolist(), losses_of(self.model, self.loss, X, y))
         loss.backward()
-        if any(self.decay):
-            for parameter, decay in zip(self.optimizer.params, self.decay, strict=True):
-                parameter.grad += decay * parameter.data
+        return loss.data
+
+    def update(self) -> None:
+        """Turn the gradients into new parameters, and clear them."""
+        if self.decay is not None:
+            leaves = ad.Leaves(self.optimizer.params)
+            leaves.grad += self.decay.data * leaves.data
         if self.clip is not None:
             clip_grad_norm(self.optimizer.params, self.clip)
         self.optimizer.step()
-        return loss.data
+        self.parameters.grad = 0.0
 
 
-def mean_loss(model: Module, loss: Loss, X: Any, y: Any) -> Value:
-    """The mean loss of a training batch, as a graph."""
+def losses_of(model: Module, loss: Loss, X: Any, y: Any) -> list[Any]:
+    """The loss of each row of a training batch."""
     with modes.requiring_batches():
-        outputs = model.batch(rows_of(X))
-    mean: Value = ad.mean([loss(z, target) for z, target in zip(outputs, rows_of(y), strict=True)])
-    return mean
+        if model._mixes_examples():
+            return [loss(*pair) for pair in zip(model.batch(rows_of(X)), rows_of(y), strict=True)]
+        targets = y.tolist() if y.ndim == 1 else y
+        return ad.map(lambda x, target: loss(model(own(x)), own(target)), X, targets)
 
 
 def batch_sizes(model: Module, count: int, size: int) -> list[int]:
@@ -59,20 +71,11 @@ def batch_sizes(model: Module, count: int, size: int) -> list[int]:
     return sizes
 
 
-def map_rows(f: Callable[..., Any], *columns: Any) -> Floats:
-    """`f` on each row of the columns in turn, as an array with a row of numbers for each."""
-    rows = zip(*map(rows_of, columns), strict=True)
-    return require_finite(np.array([data_of(as_list(f(*row))) for row in rows]))
-
-
-def require_finite(results: Floats) -> Floats:
-    """The results, if all are finite."""
-    if not (math.isfinite(results.min()) and math.isfinite(results.max())):
-        row = np.argwhere(~np.isfinite(results))[0, 0]
-        raise ad.DomainError(f"the model's output for row {row} is not finite")
-    return results
-
-
 def rows_of(column: Any) -> list[Any]:
     """Copies of an array's rows, which a model may change. Single numbers come as Python's own."""
     return column.tolist() if column.ndim == 1 else list(column.copy())
+
+
+def own(row: Any) -> Any:
+    """A row that a model may change, as by `x /= 2`."""
+    return row.copy() if isinstance(row, np.ndarray) else row

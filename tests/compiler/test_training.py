@@ -14,6 +14,10 @@ from tests.nn.zoo import OPTIMISERS, ZOO, numbers, specimen
 backends = pytest.mark.parametrize("backend", ["numpy", "native"])
 
 
+def fail(_, cause, *__):
+    pytest.fail(f"fell back: {cause}")
+
+
 def assert_trains_alike(
     make, X, y, loss, backend, optimiser="momentum", falls_back=False, **options
 ):
@@ -24,7 +28,8 @@ def assert_trains_alike(
         optimizer = OPTIMISERS[optimiser](model.parameters())
         with pytest.MonkeyPatch.context() as patch:
             if compile and not falls_back:
-                patch.setattr(nn.training.step.Task, "step", lambda *_: pytest.fail("fell back"))
+                patch.setattr(nn.training.compiled.Compiler, "give_up", fail)
+                patch.setattr(ad.Compiled, "_call_plainly", fail)
             for _ in range(2):
                 history = nn.fit(
                     model,
@@ -177,8 +182,6 @@ def test_a_shared_node_in_both_factors_of_a_product(backend):
 
 
 class SignDescent(nn.Optimizer):
-    compiles = True
-
     def rule(self, weight, grad, state, step):
         return weight - ad.where(grad > 0, self.lr, -self.lr) / step, state
 

@@ -77,9 +77,9 @@ def test_an_interrupt_keeps_what_was_learned(compile, monkeypatch):
         return run(self, batches[: 9 - self.taken])
 
     model, finished = nn.MLP(2, [4, 3], rng=0), nn.MLP(2, [4, 3], rng=0)
-    optimizer, run = nn.SGD(model.parameters(), 0.1), nn.training.compiled.Trainer.run
+    optimizer, run = nn.SGD(model.parameters(), 0.1), nn.training.trainer.Trainer.run
     train(finished, epochs=3, compile=compile)
-    monkeypatch.setattr(nn.training.compiled.Trainer, "run", interrupt)
+    monkeypatch.setattr(nn.training.trainer.Trainer, "run", interrupt)
     with pytest.raises(KeyboardInterrupt):
         train(model, epochs=10, optimizer=optimizer, compile=compile)
     assert numbers(model) == pytest.approx(numbers(finished)) and optimizer.steps == 9

@@ -1,0 +1,222 @@
+"""Taking `fit`'s steps: one at a time on the recorded graph, or many at a time compiled."""
+
+import contextlib
+import copy
+import dataclasses
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+import autodiff as ad
+from nn.arrays import Floats
+from nn.optimisers import BUFFERS, SGD, Adam, Optimizer
+from nn.training import data
+from nn.training.compiled import Compiler
+from nn.training.programs import identity, kept_with
+from nn.training.step import Task
+
+SECONDS_A_RUN = 0.05  # Between looks at the progress bar, and the most that Ctrl-C undoes
+NUMBERS_A_RUN = 2**21  # Of the data, which is copied in the order of the batches
+# A large batch goes through in chunks, which stay in the cache. A small model takes larger ones.
+CHUNK_ROWS, CHUNK_WORK = (160, 2048), 2**21
+
+
+class CompiledTask:
+    """A task's step, and its two halves, compiled. Each takes the step's number first.
+
+    Attributes:
+        last_recorded: The number of the last step on which compiled code met trouble.
+        recorded: How many steps it has met trouble on.
+        outputs: What the model gave for a trial row, by the row's shape and the batch's size.
+    """
+
+    def __init__(self, task: Task, backend: Any) -> None:
+        if _is_ours(task.optimizer):  # A copy stands in for every later one that is like it.
+            task = dataclasses.replace(task, optimizer=copy.copy(task.optimizer))
+            task.optimizer.params = list(task.optimizer.params)
+        self.task = task
+        self.outputs: dict[Hashable, Any] = {}
+        self.last_recorded, self.recorded = last, recorded = ad.Buffer(0), ad.Buffer(0)
+
+        def compiled(part: Callable[..., Any]) -> ad.Compiled:
+            def training_step(number: Any, *batch: Any) -> Any:
+                if ad.is_known(number) and number != last.data:
+                    last.data, recorded.data = number, recorded.data + 1
+                return part(*batch)
+
+            return ad.compile(training_step, backend=backend)
+
+        self.step, self.update = compiled(task.step), compiled(task.update)
+        self.add_gradient = compiled(task.add_gradient)
+
+
+class Trainer:
+    """Takes the steps of some epochs, each of which has batches of these sizes.
+
+    Attributes:
+        taken: How many steps it has taken. After a DomainError, the one that failed is counted.
+        may_pad: Whether a row more, with a share of 0, changes nothing.
+    """
+
+    def __init__(
+        self, task: Task, X: Floats, y: Any, compiler: Compiler, sizes: list[int], epochs: int
+    ) -> None:
+        self.task, self.X, self.y, self.compiler = task, X, y, compiler
+        self.sizes, self.epochs = sizes, epochs
+        self.taken, self.may_pad = 0, False
+        self._run_length = 1
+        self._mixes = task.model._mixes_examples()
+        most = np.clip(CHUNK_WORK // (len(task.parameters.values) * X[0].size), *CHUNK_ROWS)
+        self._chunks = 1 if self._mixes else math.ceil(max(sizes) / most)
+        self._width = max(sizes)
+        if self._chunks > 1:
+            self._width = 8 * math.ceil(self._width / self._chunks / 8)  # Whole vectors
+        if compiler.enabled:
+            self._kept = kept_with(
+                task.model, _key(task, compiler), lambda: CompiledTask(task, compiler.backend)
+            )
+            self._fast = self._kept.step if self._chunks == 1 else self._kept.add_gradient
+
+    @contextlib.contextmanager
+    def training(self) -> Iterator[None]:
+        """Inside, the compiled task works on this task's numbers."""
+        if not self.compiler.enabled:
+            yield
+            return
+        ours, kept = self.task, self._kept.task
+        self._kept.last_recorded.data = self._kept.recorded.data = 0
+        if ours.decay is not None and kept.decay is not None:
+            kept.decay.data = ours.decay.data
+        with _sharing_buffers(ours.optimizer, kept.optimizer):
+            yield
+
+    def check(self) -> None:
+        """Try the model on a row, and the loss on the oddest targets."""
+        task, shapes = self.task, (self.X.shape[1:], self._width)
+        outputs = self._kept.outputs if self.compiler.enabled else {}
+        # A model that was traced in the body of an ad.map has no effects but draws. If it has none
+        # of those either, and is as it was, then nothing can tell whether it was tried again.
+        is_mapped = shapes in outputs and self._width > 1 and not self._mixes
+        known = outputs[shapes] if is_mapped and self._is_as_traced() else None
+        outputs.clear()
+        outputs[shapes] = data.check_fit(task.model, task.loss, self.X, self.y, output=known)
+
+    def prepare(self) -> None:
+        """Trace all that will run, so that either every step is compiled or none is."""
+        if not self.compiler.enabled:
+            return
+        widths = Counter[int]()  # How many calls an epoch takes so many rows
+        for size, steps in Counter(self.sizes).items():
+            widths[self._width] += steps * (size // self._width)
+            widths[size % self._width] += steps
+        del widths[0]
+        self._prepare(self._width, widths.total())
+        self.may_pad = self.compiler.enabled and not (self._mixes or self._fast.draws())
+        for width in () if self.may_pad else widths.keys() - {self._width}:
+            self._prepare(width, 0)
+        if self._chunks > 1:
+            calls = self.epochs * len(self.sizes)
+            self.compiler.prepare(self._kept.update, np.zeros(0, int), calls=calls)
+            self.task.optimizer.zero_grad()  # From here on, each update does it.
+
+    def run(self, batches: Any) -> Any:
+        """Take a step on the first few of these batches, and return their losses.
+
+        A batch is a row of row numbers, which ends in -1s if it is short.
+        """
+        if not self.compiler.enabled:
+            rows = batches[0][batches[0] >= 0]
+            self.taken += 1
+            loss = self.task.step(self.X[rows], self.y[rows], np.full(len(rows), 1 / len(rows)))
+            self.compiler.warn()
+            return [loss]
+        started = time.perf_counter()
+        try:
+            losses = self._run_compiled(batches[: self._run_length])
+        except ad.DomainError:
+            self.taken = self._kept.last_recorded.data
+            raise
+        self.taken += len(losses)
+        if time.perf_counter() - started < SECONDS_A_RUN:
+            self._run_length = max(self._run_length, 4 * len(losses))
+        if self._kept.recorded.data > 10 + self.taken / 2:
+            self.compiler.give_up(
+                "most steps meet a missing slope in a branch that ad.where did not pick. "
+                "Keep every branch inside its domain"
+            )
+            self.compiler.warn()
+        return losses
+
+    def _run_compiled(self, batches: Any) -> Any:
+        if self._chunks == 1:
+            return self._map(self.taken + 1 + np.arange(len(batches)), batches)
+        rows, number = batches[0][batches[0] >= 0], self.taken + 1
+        chunks = np.full((math.ceil(len(rows) / self._width), self._width), -1)
+        chunks.ravel()[: len(rows)] = rows
+        parts: list[float] = []
+        while len(left := chunks[len(parts) :]):
+            parts.extend(self._map(np.full(len(left), number), left, out_of=len(rows)))
+        self._kept.update.map(np.array([number]))
+        return [sum(parts)]
+
+    def _map(self, numbers: Any, batches: Any, out_of: int | None = None) -> Any:
+        """The losses of the first few batches, or of chunks `out_of` a batch of so many rows."""
+        batches = batches[: max(1, NUMBERS_A_RUN // (self._width * self.X[0].size))]
+        present = batches >= 0
+        sizes = present.sum(axis=1)
+        if self.may_pad:  # It repeats a row of its own batch, so it can bring no new domain error.
+            batches = np.where(present, batches, batches[:, :1])
+        else:
+            alike = np.argmax(np.append(sizes, 0) != sizes[0])
+            batches, present = batches[:alike, : sizes[0]], present[:alike, : sizes[0]]
+        count = len(batches)
+        shares = present / (out_of or sizes[:count, None])
+        X, y = self.X.take(batches, axis=0), self.y.take(batches, axis=0)
+        return self._fast.map(numbers[:count], X, y, shares)
+
+    def _is_as_traced(self) -> bool:
+        return self._fast.is_repeatable() and not self._fast.draws()
+
+    def _prepare(self, width: int, calls_an_epoch: int) -> None:
+        none = np.zeros((0, width), int)
+        columns = none[:, 0], self.X[none], self.y[none], none.astype(float)
+        self.compiler.prepare(self._fast, *columns, calls=self.epochs * calls_an_epoch)
+
+
+def _key(task: Task, compiler: Compiler) -> Hashable:
+    """What two tasks have in common if one program serves both."""
+    optimizer = task.optimizer
+    kind: Hashable = id(optimizer)
+    if _is_ours(optimizer):
+        kind = type(optimizer), repr(_settings(optimizer))
+    leaves = tuple(map(id, optimizer.params)), tuple(map(id, task.parameters.values))
+    return "fit", identity(task.loss), kind, leaves, task.decay is None, task.clip, compiler.backend
+
+
+def _settings(optimizer: Optimizer) -> dict[str, Any]:
+    return {name: x for name, x in vars(optimizer).items() if name not in (*BUFFERS, "params")}
+
+
+def _is_ours(optimizer: Optimizer) -> bool:
+    """Whether it is an SGD or an Adam to which nothing was added."""
+    names = _settings(optimizer).keys()
+    return type(optimizer) in (SGD, Adam) and names <= {"momentum", "betas", "eps"}
+
+
+@contextlib.contextmanager
+def _sharing_buffers(optimizer: Optimizer, stand_in: Optimizer) -> Iterator[None]:
+    """Keep the optimiser's numbers in its stand-in's Buffers, where a loss can read them too."""
+    own = {name: vars(optimizer)[name] for name in BUFFERS if optimizer is not stand_in}
+    for name, buffer in own.items():
+        vars(stand_in)[name].data = buffer.data
+    try:
+        vars(optimizer).update({name: vars(stand_in)[name] for name in own})
+        yield
+    finally:
+        for name, buffer in own.items():
+            buffer.data = vars(optimizer)[name].data
+        vars(optimizer).update(own)
