@@ -8,6 +8,7 @@ from typing import Any
 
 from autodiff.compiler.refusal import refusal
 from autodiff.compiler.tape import Tape
+from autodiff.core import catalogue
 from autodiff.core.backstage.coercion import as_float
 from autodiff.core.operation import Operation
 from autodiff.core.scalar import Scalar
@@ -31,6 +32,11 @@ class Symbol(Scalar):
     def _binary(self, op: Operation, x: Any, y: Any) -> Symbol:
         tape = self.tape
         return Symbol(tape, tape.apply(op, node_of(tape, x), node_of(tape, y)))
+
+    def __eq__(self, other: object) -> Any:  # As any number's, but quicker: `max` asks a lot.
+        return self._binary(catalogue.equal, self, other)
+
+    __hash__ = Scalar.__hash__
 
     def __bool__(self) -> bool:
         raise refusal("branches in a rule", "use ad.where, or a comparison as 0 or 1")

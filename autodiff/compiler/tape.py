@@ -26,6 +26,8 @@ from autodiff.core.operation import UNDEFINED, Operation
 
 Nodes = NDArray[np.intp]
 
+FEWEST_IN_BULK = 8  # Nodes. Fewer are quicker to write one by one.
+
 # The same number under a name of its own, so that it has an adjoint of its own.
 leaf = Operation("leaf", operator.pos, None)
 watched = Operation("watched", operator.pos, catalogue.pos.rules[0])
@@ -259,6 +261,22 @@ class Tape:
             self._known[key] = node
         return node
 
+    def apply_each(self, op: Operation, *columns: Sequence[int]) -> list[int]:
+        """`apply` to each row of some columns, with no loop in Python where none simplifies."""
+        rows = list(zip(*columns, strict=True))
+        if len(rows) < FEWEST_IN_BULK or self._simplified(op, rows[0]) is not None:
+            return [self.apply(op, *row) for row in rows]
+        keys = list(zip(itertools.repeat(op), rows))
+        new = list(dict.fromkeys(itertools.filterfalse(self._known.__contains__, keys)))
+        operands = list(map(operator.itemgetter(1), new))
+        nodes = self._extend(len(new), op, 0, head=0)
+        self.operands[nodes.start :], self._heads[nodes.start :] = operands, nodes
+        for column in zip(*operands, strict=True) if self.sizes else ():
+            domains = map(self.domains.__getitem__, column)
+            self.domains[nodes.start :] = map(operator.or_, self.domains[nodes.start :], domains)
+        self._known.update(zip(new, nodes, strict=True))
+        return list(map(self._known.__getitem__, keys))
+
     def alias(self, op: Operation, node: int, domain: int = 0) -> int:
         """A new node for the same number, which is never merged with another."""
         return self._append(op, (node,), self.domains[node] | domain)
@@ -433,22 +451,27 @@ class Tape:
         """
         heads, ops, operands = self._heads, self.ops, self.operands
         found = {0, *map(heads.__getitem__, roots)}
-        stack = [node for node in found if node and node not in done]
-        live = []
-        while stack:
-            node = stack.pop()
-            live.append(node)
-            read = map(heads.__getitem__, operands[node] or ops[node].inputs)
-            for operand in itertools.filterfalse(found.__contains__, read):
-                found.add(operand)
-                if operand not in done:
-                    stack.append(operand)
+        live = [node for node in found if node and node not in done]
+        for node in live:  # The list grows while we walk it.
+            read = operands[node]
+            if not 0 < len(read) < FEWEST_IN_BULK:  # Most of a long list are weights, or known.
+                read = set(map(heads.__getitem__, read or ops[node].inputs))  # type: ignore[assignment]
+            for operand in read:
+                head = heads[operand]
+                if head not in found:
+                    found.add(head)
+                    if head not in done:
+                        live.append(head)
         live.sort()
         return live
 
     def is_computed(self, node: int) -> bool:
         """Whether a node is neither a source nor a constant."""
         return self._heads[node] != 0
+
+    def are_given(self, nodes: Iterable[int]) -> bool:
+        """Whether none of these nodes is computed."""
+        return not any(map(self._heads.__getitem__, nodes))
 
     def count_numbers(self, nodes: Iterable[int]) -> int:
         """How many numbers these computed nodes stand for."""

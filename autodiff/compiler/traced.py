@@ -140,7 +140,7 @@ class Traced:
             return 0
         if len(nodes) > 1000 and choice.allows_native(self._backend):
             groups = program.groups.needed_for(program.outputs)
-            if len(groups) > 500 and not is_wide(tape, groups):
+            if not is_wide(tape, groups):
                 return 0  # Straight-line native code beats thousands of array steps.
         return tape.count_numbers(nodes) + sum(nodes.size for nodes in program.inputs)
 

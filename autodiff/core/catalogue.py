@@ -80,7 +80,8 @@ def _share(x: Any, y: Any) -> Any:
 
 def _shares(xs: Sequence[Any], out: Any) -> list[Any]:
     winners = [x == out for x in xs]
-    count = _add_up(iter(winners)) + (out != out)  # A NaN equals nothing, so it has no winner.
+    terms = [*winners, out != out]  # A NaN equals nothing, so it has no winner.
+    count = builtins.sum(terms) if type(out) is float else sum.apply(terms)
     return [winner / count for winner in winners]
 
 

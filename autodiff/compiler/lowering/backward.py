@@ -1,25 +1,19 @@
 """The reverse sweep, written on the tape as more nodes.
 
 The local partials come from the catalogue's rules, run on Symbols. All that is added here is how
-an adjoint passes back through a matrix product, and into or out of a loop.
+an adjoint passes back through a matrix product or a look-up, and into or out of a loop.
 """
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from autodiff.compiler.lowering.groups import Groups
-from autodiff.compiler.symbols import Symbol, node_of, symbol_for
-from autodiff.compiler.tape import Bulk, Nodes, Product, Scatter, Split, Stack, Take, Total, leaf
-from autodiff.core import catalogue
-from autodiff.core.catalogue import add, div, mul
-
-MOST_ADDITIONS = 4  # More terms than this for one parent make a `dot`.
-
-# For each parent, the (adjoint, partial) pairs that its children in one group send it
-Terms = dict[int, list[tuple[int, int]]]
+from autodiff.compiler.lowering import partials
+from autodiff.compiler.lowering.adjoints import Adjoints
+from autodiff.compiler.lowering.groups import Chain, Groups
+from autodiff.compiler.tape import Bulk, Nodes, Product, Scatter, Split, Stack, Take, Tape, Total
+from autodiff.core.operation import Operation, Variadic
 
 
 def differentiate(
@@ -31,7 +25,7 @@ def differentiate(
     """
     members = groups.needed_for(seeds)
     groups.backward_from = min(groups.backward_from, len(groups.tape.ops))
-    sweep = _Sweep(groups, members, inputs)
+    sweep = Sweep(groups, depending_on(groups.tape, members, inputs))
     sweep.adjoints.update(seeds)
     for nodes in reversed(members):
         sweep.pass_back(nodes)
@@ -40,67 +34,75 @@ def differentiate(
     return sweep.adjoints
 
 
-class _Sweep:
-    def __init__(self, groups: Groups, members: list[list[int]], inputs: Iterable[int]) -> None:
-        self.tape = tape = groups.tape
-        self.adjoints: dict[int, int] = {}
+def depending_on(tape: Tape, members: list[list[int]], inputs: Iterable[int]) -> set[int]:
+    """The inputs, and the nodes to which a derivative can flow from them."""
+    varying, ops, operands = set(inputs), tape.ops, tape.operands
+    for nodes in members:
+        op = ops[nodes[0]]
+        if type(nodes) is Chain:
+            for node in nodes:
+                if not varying.isdisjoint(operands[node]) and _has_rules(ops[node]):
+                    varying.add(node)
+        elif isinstance(op, Bulk):
+            if not varying.isdisjoint(op.inputs):
+                varying.update(op.out.ravel().tolist())
+        elif not isinstance(op, Operation) or _has_rules(op):
+            varying.update([x for x in nodes if not varying.isdisjoint(operands[x])])
+    return varying
+
+
+def _has_rules(op: Operation) -> bool:
+    return any(op.rules) or type(op) is Variadic
+
+
+class Sweep:
+    """A reverse sweep, a group at a time."""
+
+    def __init__(self, groups: Groups, varying: set[int]) -> None:
+        self.groups, self.tape, self.varying = groups, groups.tape, varying
+        self.adjoints = Adjoints(self.tape, varying)
         self._uses: dict[tuple[bytes, int, int], list[tuple[Nodes, Nodes, Nodes]]] = {}
-        self.varying = varying = set(inputs)
-        for nodes in members:
-            op = tape.ops[nodes[0]]
-            if isinstance(op, Bulk):
-                if not varying.isdisjoint(op.inputs):
-                    varying.update(op.out.ravel().tolist())
-            elif type(op) is Take:
-                varying.update(nodes if tape.operands[nodes[0]][0] in varying else ())
-            elif not getattr(op, "rules", None) or any(op.rules):
-                varying.update([x for x in nodes if not varying.isdisjoint(tape.operands[x])])
 
     def pass_back(self, nodes: list[int]) -> None:
         """Add what one group's adjoints contribute to those of the nodes that it reads."""
-        tape, op = self.tape, self.tape.ops[nodes[0]]
+        tape, adjoints, op = self.tape, self.adjoints, self.tape.ops[nodes[0]]
+        if type(nodes) is Chain:
+            self._through_chain(nodes)
+            return
         if isinstance(op, Bulk):
-            if nodes[0] in self.varying and not self.adjoints.keys().isdisjoint(op.out.flat):
+            if nodes[0] in self.varying and not adjoints.keys().isdisjoint(op.out.ravel().tolist()):
                 self._through_bulk(op)
             return
-        reached = [node for node in nodes if node in self.adjoints and node in self.varying]
-        if not reached or op is leaf:
+        reached = list(filter(self.varying.__contains__, filter(adjoints.__contains__, nodes)))
+        if not reached:
             return
-        domain = tape.domains[nodes[0]]
+        domain, deltas = tape.domains[nodes[0]], list(map(adjoints.__getitem__, reached))
+        operands = list(map(tape.operands.__getitem__, reached))
         if type(op) is Stack:
-            turns = tape.split(op.axis, [self.adjoints[node] for node in reached])
-            parents = itertools.chain(*(tape.operands[node] for node in reached))
-            self._add_each(parents, itertools.chain(*turns), domain & ~op.axis)
+            turns = itertools.chain(*tape.split(op.axis, deltas))
+            adjoints.add(itertools.chain(*operands), turns, domain & ~op.axis)
         elif type(op) is Total:
-            parents = itertools.chain(*(tape.operands[node] for node in reached))
-            self._add_each(parents, map(self.adjoints.__getitem__, reached), domain | op.axis)
+            adjoints.add(itertools.chain(*operands), deltas, domain | op.axis)
         elif type(op) is Take:
-            table, turns = tape.operands[nodes[0]][0], [tape.operands[x][1] for x in reached]
-            term = tape.scatter(op.axis, turns, [self.adjoints[x] for x in reached], domain)
-            self._add_each([table], [term], op.axis)
+            term = tape.scatter(op.axis, [turn for _, turn in operands], deltas, domain)
+            adjoints.add(operands[0][:1], [term], op.axis)
         elif type(op) is Scatter:
-            operands = tape.operands[nodes[0]]
-            named, numbers = operands[: len(operands) // 2], operands[len(operands) // 2 :]
-            terms = [tape.take(op.axis, self.adjoints[nodes[0]], turn) for turn in named]
-            self._add_each(numbers, terms, op.over)
-        else:
-            for side in self._by_the_rules(reached):
-                self._add(side, domain)
+            half = len(operands[0]) // 2
+            terms = [tape.take(op.axis, deltas[0], turn) for turn in operands[0][:half]]
+            adjoints.add(operands[0][half:], terms, op.over)
+        elif _has_rules(op):
+            for edges in partials.of_group(tape, reached, deltas, self.varying):
+                adjoints.add_products(*edges, domain)
 
-    def _by_the_rules(self, nodes: list[int]) -> list[Terms]:
-        """The terms for the first operands, for the second, and so on. A wide node's go together."""
-        tape, varying = self.tape, self.varying
-        count = len(tape.ops[nodes[0]].rules)
-        sides: list[Terms] = [defaultdict(list) for _ in range(count or 1)]
-        for node in nodes:
-            op, operands, adjoint = tape.ops[node], tape.operands[node], self.adjoints[node]
-            symbols = [symbol_for(tape, operand) for operand in operands]
-            positions = [i for i in op.flows_to(symbols, Symbol) if operands[i] in varying]
-            partials = op.partials(symbols, Symbol(tape, node), positions)
-            for position, partial in zip(positions, partials, strict=True):
-                terms = sides[position if count else 0]
-                terms[operands[position]].append((adjoint, node_of(tape, partial)))
-        return sides
+    def _through_chain(self, chain: Chain) -> None:
+        """The textbook's sweep, a node at a time. What it writes is a chain too."""
+        tape, adjoints, varying = self.tape, self.adjoints, self.varying
+        start = len(tape.ops)
+        for node in reversed(chain):
+            if node in adjoints and node in varying:
+                for parent, partial in partials.of_node(tape, node, varying):
+                    adjoints.add_one(parent, adjoints.times(adjoints[node], partial))
+        self.groups.mark_as_chain(range(start, len(tape.ops)))
 
     def _through_bulk(self, op: Bulk) -> None:
         tape, zeros = self.tape, itertools.repeat(self.tape.zero)
@@ -110,10 +112,10 @@ class _Sweep:
             is_reached = (delta != tape.zero).any(axis=1)
             stacks = [tape.stack(op.axis, row) for row in delta[is_reached].tolist()]
             wholes = itertools.compress(op.wholes, is_reached)
-            self._add_each(wholes, stacks, tape.domains[op.wholes[0]])
+            self.adjoints.add(wholes, stacks, tape.domains[op.out.item(0)] | op.axis)
         elif isinstance(op, Product):
             # For Z = W·X and Z's adjoint δ, the adjoint of W is δ·Xᵀ, and that of X is Wᵀ·δ.
-            if not tape.live(op.left.ravel().tolist()):  # Given nodes pass nothing further back.
+            if tape.are_given(op.left.ravel().tolist()):  # Those pass nothing further back.
                 key = op.left.tobytes(), len(op.left), op.over
                 self._uses.setdefault(key, []).append((op.left, delta, op.right.T))
             else:
@@ -130,51 +132,8 @@ class _Sweep:
         tape, parents = self.tape, factor.ravel().tolist()
         if self.varying.isdisjoint(parents):
             return
-        is_shared = bool(domain) and not tape.domain_of(parents)
-        summed = is_shared and tape.domain_of([*left.flat, *right.flat]) == domain
+        summed = bool(domain) and not tape.domain_of(parents)
+        if summed:  # Unless the terms are the same on every turn, and so must be counted
+            summed = tape.domain_of(left.ravel().tolist() + right.ravel().tolist()) == domain
         terms = tape.product(left, right, summed).ravel().tolist()
-        self._add_each(parents, terms, 0 if summed else domain)
-
-    def _add_each(self, parents: Iterable[int], terms: Iterable[int], domain: int) -> None:
-        """Add one finished term to each parent."""
-        parents = list(parents)
-        varies = list(map(self.varying.__contains__, parents))
-        parents = list(itertools.compress(parents, varies))
-        terms = list(itertools.compress(terms, varies))
-        firsts = dict(zip(parents, terms, strict=True))
-        has_domain = not domain or set(map(self.tape.domains.__getitem__, parents)) == {domain}
-        if len(firsts) == len(parents) and has_domain and self.adjoints.keys().isdisjoint(firsts):
-            self.adjoints.update(firsts)  # The same as below, with no loop over a million weights.
-            return
-        pairs: Terms = defaultdict(list)
-        for parent, term in zip(parents, terms, strict=True):
-            pairs[parent].append((term, self.tape.one))
-        self._add(pairs, domain)
-
-    def _add(self, terms: Terms, domain: int) -> None:
-        """Add the terms from children of this domain to their parents' adjoints."""
-        tape, adjoints = self.tape, self.adjoints
-        # All parents are treated alike, so that the new nodes fall into few groups too.
-        are_many = max(map(len, terms.values()), default=0) > MOST_ADDITIONS
-        are_ones = are_many and all(y == tape.one for pairs in terms.values() for _, y in pairs)
-        for parent, pairs in terms.items():
-            if are_many:
-                xs, ys = zip(*pairs, strict=True)
-                term = (
-                    tape.apply(catalogue.sum, *xs)
-                    if are_ones
-                    else tape.apply(catalogue.dot, *xs, *ys)
-                )
-            else:
-                term = tape.add_up([self._times(*pair) for pair in pairs])
-            if domain and tape.domains[parent] != domain:  # The parent serves every turn.
-                term = tape.total(domain & ~tape.domains[parent], term)
-            adjoints[parent] = (
-                tape.apply(add, adjoints[parent], term) if parent in adjoints else term
-            )
-
-    def _times(self, adjoint: int, partial: int) -> int:
-        tape = self.tape
-        if tape.ops[partial] is div and tape.operands[partial][0] == tape.one:
-            return tape.apply(div, adjoint, tape.operands[partial][1])  # One step, in place of two
-        return tape.apply(mul, adjoint, partial)
+        self.adjoints.add(parents, terms, 0 if summed else domain)

@@ -45,7 +45,8 @@ def name_groups(
             name_adjoint(nodes.item(0), name_of_argument(position))
 
     names, headings = [], {True: "Forward", False: "Backward"}
-    for node, *_ in groups:
+    for nodes in groups:
+        node = nodes[0]
         is_forward = node < all_groups.backward_from
         op, weights = tape.ops[node], None
         if node in adjoint_names:

@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from autodiff.compiler.lowering import layout, names, stretches, updates
-from autodiff.compiler.lowering.groups import Groups, is_wide
+from autodiff.compiler.lowering.groups import Chain, Groups, is_single, is_wide
 from autodiff.compiler.lowering.memory import Memory
 from autodiff.compiler.lowering.plan import Plan, View
 from autodiff.compiler.tape import Nodes, Product, Stack, Tape
 from autodiff.core.operation import Operation
 
-FEWEST_IN_A_STRETCH = 16  # Groups. Fewer than these, among array steps, stay array steps.
 LONG_STACK = 32  # Nodes. From here on they are computed where the stack wants them.
 
 
@@ -49,6 +48,7 @@ class Program:
         groups = self.groups.copy()
         sources = [node for nodes in self.inputs for node in nodes.ravel().tolist()]
         axis = groups.tape.add_axis(sources, groups.in_order(self.outputs), count)
+        groups.unchain()
         return replace(self, groups=groups, domain=axis)
 
 
@@ -64,7 +64,9 @@ def lower(program: Program, for_native: bool) -> tuple[Plan, Places]:
     """The plan for a program. The state comes first in memory, and then the inputs."""
     tape = program.groups.tape
     roots = [*program.outputs, *(node for part in program.state for node in part.new or ())]
-    groups = _single_numbers_first(tape, program.groups.needed_for(roots))
+    groups = _single_numbers_first(
+        tape, _with_chains_joined(tape, program.groups.needed_for(roots))
+    )
     ops = [tape.ops[nodes[0]] for nodes in groups]
     memory = Memory(tape, [op for op in ops if type(op) is Product])
     plan = memory.plan
@@ -117,6 +119,16 @@ def _add_input(
     return block.axes(nodes.ndim, nodes.ndim - 1, *range(nodes.ndim - 1))
 
 
+def _with_chains_joined(tape: Tape, groups: list[list[int]]) -> list[list[int]]:
+    """The groups, with neighbouring chains as one. A narrow program of single numbers is all one."""
+    are_single = [type(nodes) is Chain or is_single(tape, nodes) for nodes in groups]
+    is_narrow = all(are_single) and not is_wide(tape, groups)
+    joined: list[list[int]] = []
+    for are_chains, run in itertools.groupby(groups, lambda x: is_narrow or type(x) is Chain):
+        joined += [Chain(sorted(itertools.chain(*run)))] if are_chains else run
+    return joined
+
+
 def _single_numbers_first(tape: Tape, groups: list[list[int]]) -> list[list[int]]:
     """Among elementwise steps, those with no axis go first, so that the others can share a loop."""
     ordered = []
@@ -126,7 +138,7 @@ def _single_numbers_first(tape: Tape, groups: list[list[int]]) -> list[list[int]
 
 
 def _is_plain(tape: Tape, nodes: list[int]) -> bool:
-    return isinstance(tape.ops[nodes[0]], Operation)
+    return isinstance(tape.ops[nodes[0]], Operation) and type(nodes) is not Chain
 
 
 def _add_steps(
@@ -136,19 +148,13 @@ def _add_steps(
     tape, plan = memory.tape, memory.plan
     reserved = _reserve_stacks(memory, groups)
     group_names = names.name_groups(program.groups, groups, program.inputs)
-    straight = _straight_runs(tape, groups)
-    read_later = _read_after(tape, groups, roots, straight)
-    position = 0
-    while position < len(groups):
-        nodes, name = groups[position], group_names[position]
+    read_later = _read_after_chains(tape, groups, roots)
+    for nodes, name in zip(groups, group_names, strict=True):
         if name.heading:
             plan.headings[len(plan.steps)] = name.heading
-        if position in straight:
-            run = sorted(itertools.chain(*groups[position : straight[position]]))
-            stretches.add_straight_code(memory, run, read_later[position], for_native)
-            position = straight[position]
-            continue
-        if nodes[0] in reserved:
+        if type(nodes) is Chain:
+            stretches.add_straight_code(memory, nodes, read_later.pop(), for_native)
+        elif nodes[0] in reserved:
             memory.collect(np.array(tape.operands[nodes[0]]), reserved[nodes[0]])
             memory.place[nodes[0]] = reserved[nodes[0]]
         else:
@@ -156,7 +162,6 @@ def _add_steps(
         if name.weights:
             weights = plan.steps[-1].operands[0]
             plan.name(weights.offset, weights.span.stop - weights.offset, name.weights)
-        position += 1
 
 
 def _reserve_stacks(memory: Memory, groups: list[list[int]]) -> dict[int, int]:
@@ -171,27 +176,13 @@ def _reserve_stacks(memory: Memory, groups: list[list[int]]) -> dict[int, int]:
     return reserved
 
 
-def _straight_runs(tape: Tape, groups: list[list[int]]) -> dict[int, int]:
-    """Where each run of groups that is better off as straight-line code ends, by its start."""
-    runs, start = {}, 0
-    for is_scalar, members in itertools.groupby(
-        groups, lambda nodes: _is_plain(tape, nodes) and not tape.domains[nodes[0]]
-    ):
-        run = list(members)
-        is_long = len(run) >= FEWEST_IN_A_STRETCH or len(run) == len(groups)
-        if is_scalar and is_long and not is_wide(tape, run):
-            runs[start] = start + len(run)
-        start += len(run)
-    return runs
-
-
-def _read_after(
-    tape: Tape, groups: list[list[int]], roots: list[int], runs: dict[int, int]
-) -> dict[int, set[int]]:
-    """For each run, those of its nodes that something after it reads."""
-    read, position, found = set(roots) if runs else set[int](), len(groups), {}
-    for start, stop in reversed(runs.items()):
-        for node in itertools.chain(*groups[stop:position]):
-            read.update(tape.reads(node))
-        found[start], position = read.intersection(itertools.chain(*groups[start:stop])), stop
+def _read_after_chains(tape: Tape, groups: list[list[int]], roots: list[int]) -> list[set[int]]:
+    """For each chain, last first, those of its nodes that something after it reads."""
+    first = next((i for i, nodes in enumerate(groups) if type(nodes) is Chain), len(groups))
+    read, found = set(roots), []
+    for position in reversed(range(first, len(groups))):
+        if type(groups[position]) is Chain:
+            found.append(read.intersection(groups[position]))
+        if position > first:
+            read.update(*map(tape.reads, groups[position]))
     return found
