@@ -97,12 +97,21 @@ class Ledger:
             for i, x in enumerate(operands):
                 if x in self.data:
                     nodes[i] = self._as_of(x, index)
-        if None in nodes:
-            missing = [x for x, node in zip(operands, nodes, strict=True) if node is None]
-            known.update(self._first_reads([x for x in missing if type(x) is not float]))
-            for i in [i for i, node in enumerate(nodes) if node is None]:
-                x = operands[i]
-                nodes[i] = self.tape.constant(x) if type(x) is float else known[x]
+        if None not in nodes:
+            return nodes
+        unread = []
+        for i, x in enumerate(operands):
+            if nodes[i] is None and type(x) is float:
+                nodes[i] = self.tape.constant(x)
+                if x:  # To a dict, 0.0 is -0.0.
+                    known[x] = nodes[i]
+            elif nodes[i] is None:
+                unread.append(x)
+        if unread:
+            known.update(self._first_reads(unread))
+            nodes = [
+                known[x] if node is None else node for x, node in zip(operands, nodes, strict=True)
+            ]
         return nodes
 
     def _first_reads(self, values: list[Value]) -> dict[Value, int]:

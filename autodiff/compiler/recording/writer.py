@@ -1,6 +1,6 @@
 """Writing a graph of Values on the tape, with its running sums as single wide nodes."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Any, NamedTuple
 
 from autodiff.compiler.tape import Tape, watched
@@ -27,21 +27,23 @@ class Writer:
         self.tape, self.nodes = tape, dict[Any, int]()
         self._start, self._read, self._last_write_before = start, read, last_write_before
 
-    def write(self, roots: Iterable[Value], watch: Container[Value] = ()) -> None:
+    def write(self, roots: Iterable[Value], watch: Set[Value] = frozenset()) -> None:
         """Write all that the roots need. A Value in `watch` gets a node that is its alone."""
         operands, shared = self._unwritten(roots)
         order = sorted(operands, key=by_index)
         sums: dict[Value, _Sum] = {}
         merged: set[Value] = set()
+        # A node may become a part of the one that uses it, unless `.data` was set in between.
+        free, mergeable = operands.keys() - shared - watch, dict[int, set[Value]]()
         for value in reversed(order):
             if (value.op is add or value.op is catalogue.sum) and value not in merged:
+                if value.op is add and _is_short(value, operands, shared):
+                    continue
                 floor = self._last_write_before(value.index)
 
-                def can_merge(x: Any, floor: int = floor) -> bool:
-                    is_free = type(x) is not float and x in operands and x not in shared
-                    return is_free and x.index > floor and x not in watch
-
-                sums[value] = _wide_sum(value, operands, can_merge, merged)
+                if floor not in mergeable:
+                    mergeable[floor] = free if not floor else {x for x in free if x.index > floor}
+                sums[value] = _wide_sum(value, operands, mergeable[floor].__contains__, merged)
 
         tape, nodes, read = self.tape, self.nodes, self._read
         for value in order:
@@ -77,6 +79,14 @@ class Writer:
         if terms[0] == tape.zero and len(terms) > 1:  # As Python's `sum` begins
             return tape.apply(catalogue.sum, *terms[1:])
         return tape.add_up(terms)
+
+
+def _is_short(total: Value, operands: dict[Value, Sequence[Any]], shared: set[Value]) -> bool:
+    """Whether an addition is plainly no part of a longer sum. Most are not."""
+    for x in operands[total]:
+        if x == 0 if type(x) is float else x.op is add and x not in shared:
+            return False
+    return True
 
 
 class _Sum(NamedTuple):
@@ -123,15 +133,14 @@ def _running_sum(
     The total so far stays on one side, and nothing else reads it. Any other sum is in brackets.
     """
 
-    def carries_on(x: Any) -> bool:
-        return type(x) is not float and x.op is add and can_merge(x)
-
     pair = operands[total]
-    side = 1 if carries_on(pair[1]) and not carries_on(pair[0]) else 0
-    terms = [pair[1 - side]]
-    while carries_on(pair[side]):
-        merged.add(pair[side])
-        pair = operands[pair[side]]
+    left, right = (type(x) is not float and x.op is add and can_merge(x) for x in pair)
+    side = 1 if right and not left else 0
+    terms, so_far = [pair[1 - side]], pair[side]
+    while type(so_far) is not float and so_far.op is add and can_merge(so_far):
+        merged.add(so_far)
+        pair = operands[so_far]
         terms.append(pair[1 - side])
-    terms.append(pair[side])
+        so_far = pair[side]
+    terms.append(so_far)
     return terms[::-1]
