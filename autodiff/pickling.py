@@ -19,6 +19,7 @@ from autodiff.core.operation import Operation
 # A pickle names each class and function by its module.
 # {the module in 0.1.0: {the module that has them today: their names}}
 MOVED = {
+    "autodiff.compiler.trace": {"autodiff.compiler.released": "Trace"},
     "autodiff.cost": {"autodiff": "OpCount count_ops"},
     "autodiff.dual": {"autodiff": "Dual"},
     "autodiff.files": {"autodiff": "write_atomically"},
@@ -31,6 +32,7 @@ MOVED = {
     },
     "autodiff.pickling": {"autodiff.core.backstage.copying": "_rebuild_node"},
     "autodiff.primitive": {"autodiff": "primitive"},
+    "autodiff.structure": {"autodiff.functions.structure": "Structure"},
     "autodiff.transforms": {"autodiff": "grad hessian jacobian jvp value_and_grad vjp"},
     "autodiff.value": {"autodiff": "Value"},
     "nn.diagnostics": {"nn": "GradientFlow LayerRecord backprop gradient_flow"},

@@ -65,7 +65,8 @@ class Calls:
             value = Value.from_fan(outputs[made.data], self.op, Result(call, number, parents))
             value.adjoint, value.label = outputs[made.grad], made.label
             values[made.position] = value
-            call.results.append(value)
+            if len(self.made) > 1:  # A lone result needs no such circle, and is freed sooner.
+                call.results.append(value)
             if made.shared:
                 parents = [*parents, value]
         return values
@@ -97,30 +98,31 @@ class Calls:
 
 
 class Call:
-    """One call: a copy of the numbers that it read, its parents, and the Values that it gave."""
+    """One call: a copy of the numbers that it read, its parents, and its Values, if several."""
 
     def __init__(self, calls: Calls, given: list[Any], parents: list[Value]) -> None:
         self.calls, self.given, self.parents = calls, given, parents
         self.results: list[Value] = []
 
-    def pass_back(self, adjoints: dict[Value, Any]) -> None:
-        """The reverse sweep's step for all the results at once."""
-        seeds = [adjoints.get(result, 0.0) for result in self.results]
+    def pass_back(self, seeds: list[Any], adjoints: dict[Value, Any]) -> bool:
+        """The reverse sweep's step for all the results at once, given their adjoints.
+
+        It is False if a slope is missing: the plain way then finds out whether that matters.
+        """
         numbers = self.calls.reverse.evaluate([*self.given, seeds])
-        if numbers is None:  # A slope is missing. The plain way finds out whether that matters.
-            reached = [result for result in self.results if result in adjoints]
-            sweeps.reverse_sweep(reached, adjoints)
-            return
+        if numbers is None:
+            return False
         for parent, adjoint in zip(self.parents, numbers, strict=False):
             adjoints[parent] += adjoint
-        shared = (x for x, made in zip(self.results, self.calls.made, strict=True) if made.shared)
+        shared = [x for x, made in zip(self.results, self.calls.made, strict=False) if made.shared]
         for result, adjoint in zip(shared, numbers[len(self.parents) :], strict=True):
             if result in adjoints:
                 adjoints[result] = adjoint
+        return True
 
     @functools.cached_property
     def graph(self) -> tuple[list[Value], dict[Value, int]]:
-        """The results as a plain graph, and for each of its leaves the parent that it stands for."""
+        """The results as a plain graph, and the position of the parent for each of its leaves."""
         tape, numbers = self.calls.trace.program.groups.tape, dict[int, Any]()
         for part, array in zip(self.calls.sources(), self.given, strict=True):
             rows = array.reshape(len(part.old or ()), -1) if part.domain else array.ravel()
@@ -146,9 +148,14 @@ class Result(Fan):
 
     def pass_back(self, adjoint: Any, adjoints: dict[Any, Any]) -> None:
         """Whatever uses the results is younger than them all, so the last one reached does all."""
-        results = self._call.results
-        if not any(results[i] in adjoints for i in range(self._number + 1, len(results))):
-            self._call.pass_back(adjoints)
+        call, results = self._call, self._call.results
+        if not results:
+            if not call.pass_back([adjoint], adjoints):
+                Fan.pass_back(self, adjoint, adjoints)
+        elif not any(results[i] in adjoints for i in range(self._number + 1, len(results))):
+            seeds = [adjoints.get(result, 0.0) for result in results]
+            if not call.pass_back(seeds, adjoints):
+                sweeps.reverse_sweep([x for x in results if x in adjoints], adjoints)
 
     @property
     def partials(self) -> Sequence[float]:  # type: ignore[override]
@@ -163,7 +170,8 @@ class Result(Fan):
             partials = [0.0] * len(self._call.parents)
             for stand_in, position in stands_for.items():
                 partials[position] += adjoints.get(stand_in, 0.0)
-            self._partials = partials + [adjoints.get(x, 0.0) * (x in stops) for x in earlier]
+            partials += [adjoints.get(x, 0.0) if x in stops else 0.0 for x in earlier]
+            self._partials = partials
         return self._partials
 
     def expanded(self) -> tuple[Value, dict[Value, Value]]:

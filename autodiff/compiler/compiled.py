@@ -7,9 +7,9 @@ trouble, it changes nothing, and the function itself is called: that cannot brea
 from __future__ import annotations
 
 import functools
-import inspect
 import math
 import threading
+import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, overload
 
@@ -20,15 +20,16 @@ from autodiff.compiler import batches, examples, shipping
 from autodiff.compiler.backends import choice
 from autodiff.compiler.backends.choice import Backend
 from autodiff.compiler.cache import Cache
-from autodiff.compiler.recording.arguments import describe, describe_static, objects_in
+from autodiff.compiler.recording.arguments import objects_in
 from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.trace import trace
+from autodiff.compiler.signature import Described, describe_call, places_of
 from autodiff.compiler.traced import TROUBLE, Traced
 from autodiff.core.backstage import seam
 from autodiff.core.backstage.copying import inside_a_transform
 from autodiff.core.value import Value
 from autodiff.errors import DomainError, TraceError
-from autodiff.functions.structure import flatten
+from autodiff.functions.structure import NUMBER, flatten
 
 Function = Callable[..., Any]
 Static = str | Iterable[str]
@@ -69,7 +70,7 @@ def compile(
     """
     if f is None and not example_args:
         return functools.partial(compile, backend=backend, static=static)
-    compiled = Compiled(f, example_args, backend, static)  # type: ignore[arg-type]
+    compiled = Compiled(f, backend, example_args, static)  # type: ignore[arg-type]
     if example_args:
         compiled.trace_for(*example_args)
     return compiled
@@ -84,7 +85,7 @@ class Compiled:
     """
 
     def __init__(
-        self, f: Function, example_args: Sequence[Any], backend: Backend, static: Static
+        self, f: Function, backend: Backend, example_args: Sequence[Any] = (), static: Static = ()
     ) -> None:
         require_function(f)
         choice.check(backend)
@@ -93,12 +94,11 @@ class Compiled:
         self._f, self._backend = f, backend
         self._name = str(getattr(f, "__name__", getattr(f, "name", type(f).__name__)))
         self._static = [static] if isinstance(static, str) else list(static)
-        self._static_places = _places_of(f, self._static)
+        self._static_places = places_of(f, self._static)
         self._examples = (
             examples.Examples(example_args, self._static_places) if example_args else None
         )
         self._cache = Cache(self._name)
-        self._traces = self._cache.traces
         self._tracing = threading.RLock()
         self._last: tuple[Sequence[Any], dict[str, Any]] | None = None
         self._needs_plain_numbers = not example_args
@@ -107,35 +107,36 @@ class Compiled:
         """`f(*args, **kwargs)`."""
         if inside_a_transform.get():  # Or inside a trace. Either needs to see every operation.
             return self._call_plainly(args, kwargs)
-        shape, numbers, values = self._describe(args, kwargs)
-        traces = self._traces.get(shape)
+        return self._call(args, kwargs, describe_call(args, kwargs, self._static_places))
+
+    def _call(self, args: Sequence[Any], kwargs: dict[str, Any], described: Described) -> Any:
+        shape, numbers, values = described
+        traces = self._cache.traces.get(shape)
         if traces and traces[0].outside.change() is None:
             traced = traces[0]
         else:
             if self._examples:
                 args = self._examples.conform(args, kwargs)
-                shape, numbers, values = self._describe(args, kwargs)
+                shape, numbers, values = describe_call(args, kwargs, self._static_places)
             try:
                 traced = self._traced(shape, args, kwargs)
             except DomainError:  # In the outside's present numbers. The call will meet it, or not.
                 return self._call_plainly(args, kwargs)
-        result = traced.call(numbers, values, self.calls_to_come or self._usual_calls)
+        calls_to_come = self.calls_to_come or (1 if self._cache.is_restless else math.inf)
+        result = traced.call(numbers, values, calls_to_come)
         return self._call_plainly(args, kwargs) if result is TROUBLE else result
 
-    def value_and_grad(self, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    def value_and_grad(self, /, *args: Any, **kwargs: Any) -> Any:
         """The function's value and its gradient in the first argument, as floats.
 
         Given Values, or inside a transform, it is `ad.value_and_grad` of the function.
         """
-        both: tuple[Any, Any]
-        if inside_a_transform.get() or (
-            type(args[0]) is not np.ndarray and examples.has_values(args)
-        ):
-            both = value_and_grad(self)(*args, **kwargs)
-        else:
-            both = self._both(*args, **kwargs)
-            if self._examples and type(args[0]) is not type(both[1]):
-                both = both[0], examples.shaped_like(args[0], both[1])
+        described = describe_call(args, kwargs, self._static_places)
+        if described[2] or inside_a_transform.get():
+            return value_and_grad(self)(*args, **kwargs)
+        both = self._both._call(args, kwargs, described)
+        if self._examples and type(args[0]) is not type(both[1]):
+            return both[0], examples.shaped_like(args[0], both[1])
         return both
 
     def map(self, *args: Any) -> Any:
@@ -162,11 +163,11 @@ class Compiled:
         """Trace the function for these arguments, unless that is done. It does not call it."""
         if self._examples:
             args = self._examples.conform(args, kwargs)
-        return self._traced(self._describe(args, kwargs)[0], args, kwargs)
+        return self._traced(describe_call(args, kwargs, self._static_places)[0], args, kwargs)
 
     @property
     def source(self) -> str:
-        """The program for the last shape traced, as Python. The native back end runs the same steps.
+        """The program for the last shape traced, as Python. Native code runs the same steps.
 
         A function of numbers that returns one and changes nothing comes with its backward pass.
         """
@@ -188,26 +189,6 @@ class Compiled:
 
     # Tracing
 
-    def _describe(
-        self, args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> tuple[Hashable, list[Any], list[Value]]:
-        """The arguments' shape, each one's plain numbers, and their Values."""
-        shape: list[Any] = []
-        numbers: list[Any] = []
-        values: list[Value] = []
-        if kwargs or self._static:
-            for place, arg in (*enumerate(args), *kwargs.items()):
-                is_static = place in self._static_places
-                part, plain = (describe_static(arg), ()) if is_static else describe(arg, values)
-                shape.append((place, part))
-                numbers.append(plain)
-        else:
-            for arg in args:
-                part, plain = describe(arg, values)
-                shape.append(part)
-                numbers.append(plain)
-        return tuple(shape), numbers, values
-
     def _traced(self, shape: Hashable, args: Sequence[Any], kwargs: dict[str, Any]) -> Traced:
         with self._tracing:
             if traced := self._cache.find(shape):
@@ -216,9 +197,8 @@ class Compiled:
             static = [place in self._static_places for place in places]
 
             def f(*every: Any) -> Any:
-                return self._f(
-                    *every[: len(args)], **dict(zip(kwargs, every[len(args) :], strict=True))
-                )
+                by_name = zip(kwargs, every[len(args) :], strict=True)
+                return self._f(*every[: len(args)], **dict(by_name))
 
             outside, every = self._outside_for(shape), [*args, *kwargs.values()]
             first = trace(f, every, static, outside)
@@ -227,8 +207,9 @@ class Compiled:
                 and trace(f, every, static, outside).content() != first.content()
             ):
                 raise TraceError(
-                    f"{self._name} does something else each time, so it cannot be compiled: a library "
-                    "that it calls keeps some state. Make that call outside, and pass its result in"
+                    f"{self._name} does something else each time, so it cannot be compiled: "
+                    "a library that it calls keeps some state. "
+                    "Make that call outside, and pass its result in"
                 )
             self._needs_plain_numbers |= first.needs_plain_numbers
             self._last = args, kwargs
@@ -239,15 +220,16 @@ class Compiled:
     def _outside_for(self, shape: Hashable) -> Outside:
         """All that the function can reach. Traces share it while nothing there changes."""
         objects = objects_in(shape)
-        for other, traces in self._traces.items():
+        for other, traces in self._cache.traces.items():
             is_alike = list(map(id, objects_in(other))) == list(map(id, objects))
             if is_alike and traces[0].outside.change() is None:
                 return traces[0].outside
-        names = [f"the {type(thing).__name__} argument" for thing in objects]
-        roots = {
-            name + "'" * names[:i].count(name): x
-            for i, (name, x) in enumerate(zip(names, objects, strict=True))
-        }
+        roots = {}
+        for thing in objects:
+            name = f"the {type(thing).__name__} argument"
+            while name in roots:
+                name += "'"
+            roots[name] = thing
         return Outside({self._name: self._f, **roots})
 
     def _last_traces(self) -> list[Traced]:
@@ -255,14 +237,11 @@ class Compiled:
         twins = [vars(self)[name] for name in ("_both", "_on_floats") if name in vars(self)]
         return [traces[0] for twin in (self, *twins) for traces in twin._traces.values()]
 
-    @property
-    def _usual_calls(self) -> float:
-        return 1 if self._cache.is_restless else math.inf
-
     def _call_plainly(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if self._examples:
             args = self._examples.conform(args, kwargs)
-        examples.refuse_nan(self._describe(args, kwargs)[1] if seam.observer.get() is None else [])
+        if seam.observer.get() is None:
+            examples.refuse_nan(describe_call(args, kwargs, self._static_places)[1])
         if self._needs_plain_numbers:
             return self._f(*args, **kwargs)
         return examples.call_on_values(self._f, args, self._static_places)
@@ -282,10 +261,10 @@ class Compiled:
         return self._like(examples.giving_floats(self._f))
 
     def _like(self, f: Function) -> Compiled:
-        twin = Compiled(f, (), self._backend, ())
+        twin = Compiled(f, self._backend)
         twin._name, twin._examples, twin._cache = self._name, self._examples, Cache(self._name)
         twin._static, twin._static_places = self._static, self._static_places
-        twin._traces, twin._needs_plain_numbers = twin._cache.traces, self._needs_plain_numbers
+        twin._needs_plain_numbers = self._needs_plain_numbers
         return twin
 
     def _map_rows(self, traced: Traced, batch: batches.Rows, results: Any, start: int) -> None:
@@ -293,9 +272,7 @@ class Compiled:
         count = len(results)
         matrices = [matrix[start : start + count] for matrix in batch.matrices]
         failed = traced.map(matrices, results, self.calls_to_come or 0) if count else []
-        if (
-            failed and traced.trace.has_effects and count > 1
-        ):  # None is done. Find the row at fault.
+        if failed and traced.trace.has_effects and count > 1:  # None is done: find the culprit.
             self._map_rows(traced, batch, results[: count // 2], start)
             self._map_rows(traced, batch, results[count // 2 :], start + count // 2)
             return
@@ -304,21 +281,16 @@ class Compiled:
             results[row] = () if result is None else flatten(result)[0]
 
     def _for_reading(self) -> Traced:
-        for compiled in (self, *(vars(self).get(name) for name in ("_both", "_on_floats"))):
-            if compiled is not None and compiled._last is not None:
-                args, kwargs = compiled._last
-                traced = self._on_floats.trace_for(*args, **kwargs)
-                structure = traced.trace.structure
-                has_input = bool(args) and traced.trace.program.inputs[0].size > 0
-                if (
-                    has_input
-                    and structure
-                    and structure.shape == ()
-                    and not traced.trace.has_effects
-                ):
-                    return self._both.trace_for(*args, **kwargs)
-                return traced
-        raise ValueError(f"{self._name} is compiled at its first call: call it, and then look")
+        """The trace for the last arguments: with its gradient, if it has one to show."""
+        last = self._last or self._both._last or self._on_floats._last
+        if last is None:
+            raise ValueError(f"{self._name} is compiled at its first call: call it, and then look")
+        args, kwargs = last
+        traced: Traced = self._on_floats.trace_for(*args, **kwargs)
+        takes_numbers = bool(args) and traced.trace.program.inputs[0].size > 0
+        if takes_numbers and traced.trace.structure == NUMBER and not traced.trace.has_effects:
+            traced = self._both.trace_for(*args, **kwargs)
+        return traced
 
     # Towards Python
 
@@ -328,8 +300,15 @@ class Compiled:
     def __reduce__(self) -> Any:
         if shipping.is_importable(self):
             return self.__qualname__  # type: ignore[attr-defined]
-        example_args = self._examples.args if self._examples else ()
-        return shipping.pack(Compiled, (self._f, example_args, self._backend, self._static))
+        if isinstance(self._f, types.MethodType):  # A copy of its object gets a copy's method.
+            return Compiled, self.__getstate__()
+        return shipping.pack(self)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._f, self._backend, self._examples.args if self._examples else (), self._static
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        Compiled.__init__(self, *state)
 
     def __repr__(self) -> str:
         return f"<compiled function {self._name}; see its .source>"
@@ -355,14 +334,3 @@ class _Method:
 
     def __reduce__(self) -> Any:
         return getattr, (self.__self__, self.__name__)
-
-
-def _places_of(f: Function, names: list[str]) -> frozenset[str | int]:
-    """The names of some parameters, and the positions at which they can be passed."""
-    if not names:
-        return frozenset()
-    parameters = list(inspect.signature(f).parameters)
-    for name in names:
-        if name not in parameters:
-            raise ValueError(f"static= names {name!r}, but the parameters are {parameters}")
-    return frozenset([*names, *map(parameters.index, names)])

@@ -14,7 +14,7 @@ import numpy as np
 from autodiff.arrays.containers import require_no_masked_entry, require_plain_meaning
 from autodiff.arrays.dispatch import is_array
 from autodiff.compiler.recording import limit
-from autodiff.compiler.recording.arguments import describe, like, substitute
+from autodiff.compiler.recording.arguments import like, substitute, values_in
 from autodiff.compiler.recording.standins import Plain
 from autodiff.core.backstage import seam
 from autodiff.core.backstage.coercion import is_number
@@ -57,11 +57,8 @@ class Examples:
             if structure is not None:
                 require_plain(arg)
                 require_same_names(structure, arg)
-                if (
-                    type(arg) is np.ndarray
-                    and arg.dtype.kind in "fiub"
-                    and structure == Structure("array", arg.shape)
-                ):
+                is_numeric = type(arg) is np.ndarray and arg.dtype.kind in "fiub"
+                if is_numeric and structure == Structure("array", arg.shape):
                     arg = arg.astype(float, copy=False)
                 else:
                     arg = structure.rebuild(structure.match(arg, f"argument {position}"))
@@ -72,14 +69,6 @@ class Examples:
 def holds_numbers(arg: Any) -> bool:
     """Whether an argument is a number, or a container for them."""
     return is_number(arg) or is_array(arg) or isinstance(arg, (list, tuple, dict))
-
-
-def has_values(args: Sequence[Any]) -> bool:
-    """Whether there is a Value anywhere in the arguments."""
-    values: list[Value] = []
-    for arg in args:
-        describe(arg, values)
-    return bool(values)
 
 
 def shaped_like(arg: Any, gradient: Any) -> Any:
@@ -103,15 +92,13 @@ def call_on_values(f: Callable[..., Any], args: Sequence[Any], static: Container
             return np.fromiter(map(Value, x.flat), object, x.size).reshape(x.shape)
         return x if isinstance(x, Value) else Value(x)
 
-    if seam.observer.get():  # In a trace, a plain number has a Value's methods already.
-        return f(
-            *(arg if i in static else substitute(arg, _as_traced) for i, arg in enumerate(args))
-        )
-    result = f(*(arg if i in static else substitute(arg, as_value) for i, arg in enumerate(args)))
-    results: list[Value] = []
-    describe(result, results)
+    # In a trace, a plain number has a Value's methods already.
+    convert = _as_traced if seam.observer.get() else as_value
+    result = f(*(arg if i in static else substitute(arg, convert) for i, arg in enumerate(args)))
+    if seam.observer.get():
+        return result
     linked = set[Value]()
-    for node in history(results, since=start):
+    for node in history(values_in([result]), since=start):
         if node.index < start or not linked.isdisjoint(node.parents):
             linked.add(node)
     return _with_floats(result, linked)

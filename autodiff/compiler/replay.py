@@ -36,7 +36,7 @@ def replay(tape: Tape, given: Mapping[int, Any], roots: Iterable[int]) -> list[A
             if missing := [x for x in operands if x not in numbers]:
                 stack += reversed(missing)
             else:
-                numbers[instance] = _apply(op, [numbers[x] for x in operands])
+                numbers[instance] = apply(op, [numbers[x] for x in operands])
     return [numbers[instance] for instance in wanted]
 
 
@@ -85,7 +85,8 @@ def _every_turn(tape: Tape, domain: int) -> Iterator[dict[int, int]]:
         yield dict(zip(axes, turns, strict=True))
 
 
-def _apply(op: Any, operands: list[Any]) -> Any:
+def apply(op: Any, operands: list[Any]) -> Any:
+    """What a node of the tape computes, on numbers of any kind."""
     if op is None:
         return operands[0]
     if op is leaf or op is catalogue.stop_gradient:

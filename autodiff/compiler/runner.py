@@ -24,7 +24,6 @@ class Runner:
         inputs: For each input, where to put it, by pass and by row of that pass.
         firsts: The same for the first row alone.
         results: Where to find the outputs, by pass and by row.
-        lock: The memory serves one caller at a time.
     """
 
     @without_collecting()
@@ -33,7 +32,7 @@ class Runner:
         self.width = program.groups.tape.width(program.domain)
         self.is_native = choice.takes_native(self.plan, backend, passes)
         self.executable = choice.build(self.plan, self.is_native)
-        self.run, self.lock = self.executable.run, threading.RLock()
+        self.run, self._lock = self.executable.run, threading.RLock()
         memory, feed, results = self.executable.buffers
         self.before = [view and _window(memory, view) for view in places.before]
         self.after = [view and _window(memory, view) for view in places.after]
@@ -48,7 +47,7 @@ class Runner:
 
     def evaluate(self, given: Sequence[Any]) -> list[float] | None:
         """The outputs for this state followed by these inputs; or None, on any trouble."""
-        with self.lock:
+        with self._lock:
             for window, numbers in zip([*self.before, *self.firsts], given, strict=True):
                 window[...] = numbers  # type: ignore[index]
             return self.first_results.tolist() if self.run(1) else None

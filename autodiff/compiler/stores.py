@@ -25,10 +25,8 @@ from autodiff.functions.state import Buffer
 Write = tuple[Any, ...]
 
 SLOTS = {"data": "primal", "grad": "adjoint"}
-_set_primal, _set_adjoint = (
-    vars(Node)["primal"].__set__,
-    vars(Node)["adjoint"].__set__,
-)
+_set_primal = vars(Node)["primal"].__set__
+_set_adjoint = vars(Node)["adjoint"].__set__
 moving = threading.RLock()
 
 
@@ -65,10 +63,13 @@ def _move_back(leaf: Value) -> None:
 
 
 class Store:
-    """The numbers of some leaves, except those that are `away`, which hold their own."""
+    """The numbers of some leaves, except those that are `away`, which hold their own.
+
+    Its `version` goes up whenever the arrays change.
+    """
 
     def __init__(self, leaves: list[Value]) -> None:
-        self.leaves, self.away = leaves, list(leaves)
+        self.leaves, self.away, self.version = leaves, list(leaves), 0
         self.data, self.grad = np.empty(len(leaves)), np.empty(len(leaves))
         for position, leaf in enumerate(leaves):
             leaf.home = self, position
@@ -99,6 +100,7 @@ class Store:
             self.data[places] = [leaf.primal for leaf in leaves]
             self.grad[places] = [leaf.adjoint for leaf in leaves]
             _set_class(leaves, Stored)
+            self.version += 1
             self.away = []
 
 
@@ -125,17 +127,24 @@ class StoredCells:
         stores, positions = zip(*(leaf.home for leaf in leaves), strict=True)
         numbers = {store: i for i, store in enumerate(dict.fromkeys(stores))}
         store_of = np.array(list(map(numbers.__getitem__, stores)))
-        self._pieces = []
+        self._pieces: list[tuple[Store, Any, Any, Any]] = []
         for store, number in numbers.items():
             here = np.flatnonzero(store_of == number)
             there = np.array(positions)[here]
             self._pieces.append((store, getattr(store, part), _index(there), _index(here)))
 
-    def load(self, into: Any, _values: Sequence[Value]) -> None:
-        """Copy the numbers into an array."""
-        for store, array, there, here in self._pieces:
+    def version(self) -> int | None:
+        """A count that is the same for as long as the numbers are. Ask it before a `load`."""
+        total = 0
+        for store, _, _, _ in self._pieces:
             if store.away:
                 store.move_in()
+            total += store.version
+        return total
+
+    def load(self, into: Any, _values: Sequence[Value]) -> None:
+        """Copy the numbers into an array."""
+        for _, array, there, here in self._pieces:
             into[here] = array[there]
 
     def writes(self, new: Any, _values: Sequence[Value]) -> Iterable[Write]:
@@ -144,6 +153,7 @@ class StoredCells:
             if store.away:
                 store.move_in()
             yield operator.setitem, array, there, new[here]
+            yield setattr, store, "version", store.version + 1
 
 
 def _index(positions: Any) -> Any:
@@ -157,6 +167,10 @@ class LooseCells:
 
     def __init__(self, references: Sequence[Value | int], part: Part) -> None:
         self._references, self._slot = references, SLOTS[part]
+
+    def version(self) -> int | None:
+        """None, as nothing tells when the numbers change."""
+        return None
 
     def load(self, into: Any, values: Sequence[Value]) -> None:
         """Copy the numbers into an array."""
@@ -179,6 +193,10 @@ class BufferCells:
     def __init__(self, buffer: Buffer) -> None:
         self._buffer = buffer
 
+    def version(self) -> int | None:
+        """None, as nothing tells when the numbers change."""
+        return None
+
     def load(self, into: Any, _values: Sequence[Value]) -> None:
         """Copy the numbers into an array."""
         into[:] = self._buffer.numbers.ravel()
@@ -186,3 +204,29 @@ class BufferCells:
     def writes(self, new: Any, _values: Sequence[Value]) -> Iterable[Write]:
         """What would set the numbers to those of an array."""
         return [(setattr, self._buffer, "numbers", new.reshape(self._buffer.shape).copy())]
+
+
+AnyCells = StoredCells | LooseCells | BufferCells
+
+
+class Mirror:
+    """A part of the state in a program's memory. It is loaded only if it may be out of date."""
+
+    def __init__(self, cells: AnyCells, window: Any, is_overwritten: bool) -> None:
+        self._cells, self._window, self._is_overwritten = cells, window, is_overwritten
+        self._version: int | None = None
+        self._copy: Any = None
+
+    def refresh(self, values: Sequence[Value]) -> None:
+        """Bring it up to date, for a call whose arguments hold these Values."""
+        version = self._cells.version()
+        if version is None or version != self._version:
+            self._copy = None
+            self._cells.load(self._window, values)
+            self._version = None if self._is_overwritten else version
+
+    def copy(self) -> Any:
+        """The numbers in an array that never changes. Calls share it while they are the same."""
+        if self._copy is None:
+            self._copy = self._window.copy()
+        return self._copy

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+import threading
 from typing import Any
-
-import numpy as np
 
 from autodiff.compiler import stores
 from autodiff.compiler.backends import choice
 from autodiff.compiler.backends.choice import Backend
 from autodiff.compiler.call import Calls
+from autodiff.compiler.draws import Bookmark, draw
 from autodiff.compiler.lowering.groups import is_wide
 from autodiff.compiler.lowering.plan import Floats
 from autodiff.compiler.recording.outside import Outside
@@ -26,6 +25,8 @@ LARGEST_PASS = 2**23  # Floats of memory
 
 # What a call gives if it met a domain error or a number that is not finite. It has changed nothing.
 TROUBLE: Any = object()
+
+Mirrors = dict[int, stores.Mirror]  # For each part of the state that is read, by its position
 
 
 class Traced:
@@ -42,37 +43,47 @@ class Traced:
         self._calls = None
         if trace.made or trace.kept:
             self._calls = Calls(trace, name, functools.partial(Runner, backend=backend))
-        self._runners: dict[int, Runner] = {}
+        self._runners: dict[int, tuple[Runner, Mirrors]] = {}
         self._passes = 0.0
-        self._for_one_call: Runner | None = None
+        self._for_one_call: tuple[Runner, Mirrors] | None = None
+        self._lock = threading.RLock()  # A call reads the state, and writes it, as one.
 
     def call(self, numbers: list[Any], values: list[Value], calls_to_come: float) -> Any:
         """The result for these arguments' numbers and Values, or TROUBLE."""
-        runner = self._for_one_call or self._runner(1, 1, calls_to_come)
         if values and self._written and not self._are_apart(values):
             return TROUBLE
-        with runner.lock:
-            for i in self._read:
-                self._holders[i].load(runner.before[i], values)
-            for window, argument in zip(runner.firsts, numbers):  # noqa: B905  (The last is the draws.)
+        with self._lock:
+            runner, mirrors = self._for_one_call or self._runner(1, 1, calls_to_come)
+            if mirrors:
+                for mirror in mirrors.values():
+                    mirror.refresh(values)
+            for window, argument in zip(runner.firsts, numbers):  # noqa: B905  (Draws come last.)
                 window[...] = argument
-            if not (self._has_effects or self._calls):  # The same as below, with less to ask.
-                return self.trace.make(runner.first_results, values) if runner.run(1) else TROUBLE
+            if self._has_effects:
+                return self._run_and_commit(runner, mirrors, values)
+            if self._calls:
+                return self._run(runner, mirrors, values)
+            return self.trace.make(runner.first_results, values) if runner.run(1) else TROUBLE
 
-            with _Undoing(self.trace.draws) as undoing:
-                if self.trace.draws:
-                    runner.firsts[-1][...] = self._draw(1)[0]
-                if self._calls:
-                    state = [runner.before[i] for i in self._calls.needed]
-                    given = [window.copy() for window in (*state, *runner.firsts)]  # type: ignore[union-attr]
-                if not runner.run(1):
-                    return TROUBLE
-                made = (
-                    self._calls.values(runner.first_results, given, values) if self._calls else []
-                )
-                result = self.trace.make(runner.first_results, made)
-                self._commit(runner, values, undoing)
-                return result
+    def _run(self, runner: Runner, mirrors: Mirrors, values: list[Value]) -> Any:
+        """The result of one pass, with the Values in it."""
+        if self._calls is None:
+            return self.trace.make(runner.first_results, values) if runner.run(1) else TROUBLE
+        given = [mirrors[i].copy() for i in self._calls.needed]
+        given += [window.copy() for window in runner.firsts]
+        if not runner.run(1):
+            return TROUBLE
+        made = self._calls.values(runner.first_results, given, values)
+        return self.trace.make(runner.first_results, made)
+
+    def _run_and_commit(self, runner: Runner, mirrors: Mirrors, values: list[Value]) -> Any:
+        with Bookmark(self.trace.draws) as bookmark:
+            if self.trace.draws:
+                runner.firsts[-1][...] = draw(self.trace.draws, 1)[0]
+            result = self._run(runner, mirrors, values)
+            if result is not TROUBLE:
+                self._commit(runner, values, bookmark)
+            return result
 
     def map(self, matrices: list[Any], results: Floats, calls_to_come: float) -> list[int]:
         """Fill in each row's plain results, as far as that goes well.
@@ -80,15 +91,16 @@ class Traced:
         It returns the rows that are left for a plain call each. With effects, that is all or none.
         """
         count = len(results)
-        runner = self._runner(self._rows_a_pass(count), count, calls_to_come)
         failed: list[int] = []
-        with runner.lock, _Undoing(self.trace.draws) as undoing:
-            for i in self._read:
-                self._holders[i].load(runner.before[i], [])
+        with self._lock, Bookmark(self.trace.draws) as bookmark:
+            runner, mirrors = self._runner(self._rows_a_pass(count), count, calls_to_come)
+            for mirror in mirrors.values():
+                mirror.refresh([])
             spans = [(i, min(i + runner.capacity, count)) for i in range(0, count, runner.capacity)]
             for start, stop in spans:  # The list grows while we walk it.
                 rows = [matrix[start:stop] for matrix in matrices]
-                if runner.run_rows([*rows, self._draw(stop - start)], results[start:stop]):
+                rows.append(draw(self.trace.draws, stop - start))
+                if runner.run_rows(rows, results[start:stop]):
                     continue
                 if self._has_effects:
                     return list(range(count))
@@ -96,7 +108,7 @@ class Traced:
                     failed.append(start)
                 else:  # Halve it until the rows at fault stand alone.
                     spans += [(start, (start + stop) // 2), ((start + stop) // 2, stop)]
-            self._commit(runner, [], undoing)
+            self._commit(runner, [], bookmark)
         return sorted(failed)
 
     def source(self, backend: Backend) -> str:
@@ -105,21 +117,26 @@ class Traced:
 
     def built(self, calls_to_come: float) -> str:
         """Build the program now, for so many calls one after another. Return its source."""
-        return self._runner(1, 0, calls_to_come).executable.source
+        return self._runner(1, 0, calls_to_come)[0].executable.source
 
-    def _runner(self, width: int, rows: int, calls_to_come: float) -> Runner:
-        """The executable for so many rows a pass. It is built again as native code once that pays."""
+    def _runner(self, width: int, rows: int, calls_to_come: float) -> tuple[Runner, Mirrors]:
+        """The executable for so many rows a pass. It is built again, native, once that pays."""
         self._passes += rows / width
         passes = max(self._passes, calls_to_come / width)
-        runner = self._runners.get(width)
+        runner, mirrors = self._runners.get(width, (None, {}))
         if runner is None or (
             not runner.is_native and choice.takes_native(runner.plan, self._backend, passes)
         ):
             program = self.trace.program if width == 1 else self.trace.program.for_rows(width)
-            runner = self._runners[width] = Runner(program, self._backend, passes)
+            runner = Runner(program, self._backend, passes)
+            mirrors = {
+                i: stores.Mirror(self._holders[i], runner.before[i], i in self._written)
+                for i in self._read
+            }
+            self._runners[width] = runner, mirrors
         if width == 1 and (runner.is_native or passes == math.inf):
-            self._for_one_call = runner
-        return runner
+            self._for_one_call = runner, mirrors
+        return runner, mirrors
 
     def _rows_a_pass(self, count: int) -> int:
         """One of a few sizes. Calls with effects go one after another."""
@@ -134,9 +151,8 @@ class Traced:
         program = self.trace.program
         tape = program.groups.tape
         nodes = tape.live(program.outputs)
-        if not tape.can_take_an_axis(
-            nodes, [x for xs in program.inputs for x in xs.ravel().tolist()]
-        ):
+        inputs = [x for xs in program.inputs for x in xs.ravel().tolist()]
+        if not tape.can_take_an_axis(nodes, inputs):
             return 0
         if len(nodes) > 1000 and choice.allows_native(self._backend):
             groups = program.groups.needed_for(program.outputs)
@@ -144,21 +160,9 @@ class Traced:
                 return 0  # Straight-line native code beats thousands of array steps.
         return tape.count_numbers(nodes) + sum(nodes.size for nodes in program.inputs)
 
-    def _draw(self, rows: int) -> Floats:
-        draws = self.trace.draws
-        if len(draws) == 1:
-            rng, method, count = draws[0]
-            return getattr(rng, method)(size=(rows, count))  # type: ignore[no-any-return]
-        runs = [
-            getattr(rng, method)(size=n)
-            for _ in range(rows if draws else 0)
-            for rng, method, n in draws
-        ]
-        return np.concatenate([np.zeros(0), *runs]).reshape(rows, -1 if draws else 0)
-
-    def _commit(self, runner: Runner, values: list[Value], undoing: _Undoing) -> None:
+    def _commit(self, runner: Runner, values: list[Value], bookmark: Bookmark) -> None:
         with stores.moving:
-            writes: list[stores.Write] = [(setattr, undoing, "states", [])]
+            writes: list[stores.Write] = [(setattr, bookmark, "states", {})]
             for i in self._written:
                 writes += self._holders[i].writes(runner.after[i], values)
             stores.commit(writes)
@@ -173,22 +177,7 @@ class Traced:
         return {value for holder in cells for value in holder.values}
 
 
-class _Undoing:
-    """Puts the random generators back as they were, unless a commit has emptied `states`."""
-
-    def __init__(self, draws: Sequence[tuple[Any, str, int]]) -> None:
-        generators = {id(rng): rng.bit_generator for rng, _, _ in draws}.values() if draws else ()
-        self.states = [(generator, generator.state) for generator in generators]
-
-    def __enter__(self) -> _Undoing:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for generator, state in self.states:
-            generator.state = state
-
-
-def _cells_for(holder: Cells | Buffer) -> Any:
+def _cells_for(holder: Cells | Buffer) -> stores.AnyCells:
     if isinstance(holder, Buffer):
         return stores.BufferCells(holder)
     first = holder.values[0]

@@ -86,7 +86,7 @@ def test_it_is_one_box_with_the_functions_name(compile):
     root.backward()
     for text in (ad.draw(root).dot, str(ad.table(root))):
         assert "neuron" in text and "tanh" not in text
-    assert ad.draw(root).dot.count('label="neuron"') == 1
+    assert ad.draw(root).dot.count("neuron(") == 1
 
 
 def test_a_missing_slope_is_an_error_only_if_it_matters(compile):

@@ -105,8 +105,8 @@ def history_of(source, seed, wrap):
     chance, rng = np.random.default_rng(seed), np.random.default_rng(0)
     w = [Value(x) for x in chance.normal(size=5)]
     count, memory = ad.Buffer(0), ad.Buffer(chance.normal(size=3))
-    outside = dict(ad=ad, np=np, Value=Value, w=w, rng=rng, count=count, memory=memory, scale=1.0)
-    outside["leaves"] = ad.Leaves(w[1:4])
+    outside = {"ad": ad, "np": np, "Value": Value, "w": w, "rng": rng, "scale": 1.0}
+    outside.update(count=count, memory=memory, leaves=ad.Leaves(w[1:4]))
     exec(source, outside)
     f, seen = wrap(outside["f"]), []
     for call in range(5):

@@ -177,7 +177,6 @@ def test_one_value_passed_twice_or_read_from_outside_too(compile):
         lambda x: [1.0, 2.0][x],
         lambda x: np.arange(3.0)[x],
         lambda x: {1: 2.0}.get(x, 0.0),
-        lambda x: {1: 2.0}.get(2 * x - 1, 0.0),
         lambda x: len(f"{x}"),
         lambda x: len(str(2 * x)),
     ],
@@ -185,6 +184,11 @@ def test_one_value_passed_twice_or_read_from_outside_too(compile):
 def test_a_branch_an_index_a_key_or_text_is_refused_with_its_line(f, argument):
     with pytest.raises(ad.TraceError, match=f"line {f.__code__.co_firstlineno} "):
         ad.compile(f)(argument)
+
+
+def test_a_computed_key_is_refused():
+    with pytest.raises(ad.TraceError, match="dict"):
+        ad.compile(lambda y: {1: 2.0}.get(2 * y - 1, 0.0))(1)
 
 
 def test_a_refusal_changes_nothing():

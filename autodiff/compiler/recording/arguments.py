@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -17,14 +17,14 @@ from autodiff.arrays.containers import require_no_masked_entry
 from autodiff.core.backstage.truth import Truth
 from autodiff.core.value import Value
 
-NUMBERS = frozenset([float, int, np.float64, np.float32, np.float16, Fraction]) | {
-    kind
-    for kind in np.sctypeDict.values()
-    if issubclass(kind, np.integer) and kind is not np.timedelta64
-}
+# Nested tuples of types, sizes and keys. Calls of equal shapes can share a trace.
+Shape = Any
+
+_INTEGERS = [np.dtype(code).type for code in np.typecodes["AllInteger"]]
+NUMBERS = frozenset([float, int, Fraction, np.float64, np.float32, np.float16, *_INTEGERS])
 IN_A_LIST = NUMBERS | {bool, np.bool_, Truth}  # A list of bools is data; a lone one is a switch.
 BY_VALUE = IN_A_LIST | {str, bytes, type(None), complex, range, frozenset, type}
-ROWS = ({list}, {tuple})
+ROWS = (frozenset([list]), frozenset([tuple]))
 
 
 class Same:
@@ -44,7 +44,7 @@ class Same:
         return type(other) is Same and other._key == self._key
 
 
-def describe(arg: Any, values: list[Value]) -> tuple[Hashable, Any]:
+def describe(arg: Any, values: list[Value]) -> tuple[Shape, Any]:
     """An argument's shape, and its plain numbers in order. Its Values are added to `values`."""
     kind = type(arg)
     if kind is float:
@@ -53,10 +53,12 @@ def describe(arg: Any, values: list[Value]) -> tuple[Hashable, Any]:
         return (arg.shape, arg.dtype), arg
     pieces: list[Any] = []
     shape = _describe(arg, pieces, values)
-    return shape, pieces[0] if len(pieces) == 1 else np.concatenate(pieces) if pieces else ()
+    if len(pieces) > 1:
+        return shape, np.concatenate(pieces)
+    return shape, pieces[0] if pieces else ()
 
 
-def _describe(thing: Any, pieces: list[Any], values: list[Value]) -> Hashable:
+def _describe(thing: Any, pieces: list[Any], values: list[Value]) -> Shape:
     kind = type(thing)
     if kind in NUMBERS:
         pieces.append((thing,))
@@ -85,7 +87,7 @@ def _describe(thing: Any, pieces: list[Any], values: list[Value]) -> Hashable:
     return describe_static(thing)
 
 
-def describe_static(thing: Any) -> Hashable:
+def describe_static(thing: Any) -> Shape:
     """The shape of an argument whose numbers are part of it."""
     kind = type(thing)
     if kind in BY_VALUE:
@@ -97,6 +99,14 @@ def describe_static(thing: Any) -> Hashable:
     if kind is np.ndarray and thing.dtype != object:
         return thing.shape, thing.dtype, thing.tobytes()
     return Same(thing)
+
+
+def values_in(things: Any) -> list[Value]:
+    """The Values anywhere in some arguments, in `describe`'s order."""
+    values: list[Value] = []
+    for thing in things:
+        describe(thing, values)
+    return values
 
 
 def substitute(thing: Any, stand_in: Callable[[Any], Any]) -> Any:

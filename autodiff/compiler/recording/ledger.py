@@ -91,7 +91,7 @@ class Ledger:
         return self._times[position - 1] if position else 0
 
     def read(self, operands: Sequence[Any], index: int, known: dict[Any, int]) -> list[int]:
-        """The nodes for the operands of the node with this index. `known` has those found so far."""
+        """The nodes for the operands of the node with this index. `known` has those found."""
         nodes: list[Any] = list(map(known.get, operands))
         if self.data and not self.data.keys().isdisjoint(operands):
             for i, x in enumerate(operands):

@@ -54,15 +54,15 @@ def draw(tracer: Any, rng: Any, method: str) -> int:
 
 
 def trace_map(tracer: Any, f: Callable[..., Any], xs: Sequence[Any]) -> list[Any]:
-    """`ad.map`. Rows that are too few, or that differ in more than their numbers, take a call each."""
+    """`ad.map`. A lone row, or rows that differ in more than their numbers, take a call each."""
     count = len(xs[0]) if xs else 0
-    tables = [_columns(rows) for rows in xs] if count > 1 else [None]
-    if None in tables:
+    tables = [table for table in map(_columns, xs) if table is not None] if count > 1 else []
+    if count < 2 or len(tables) < len(xs):
         return [f(*row) for row in zip(*xs, strict=True)]
     with _body(tracer, f, count) as axis:
         rows = [
             structure.rebuild([_entering(tracer, axis, column) for column in columns])
-            for structure, columns in tables  # type: ignore[misc]
+            for structure, columns in tables
         ]
         with Outside({"a row": rows}).watching():
             result = f(*rows)
@@ -88,7 +88,7 @@ def _body(tracer: Any, f: Callable[..., Any], count: int) -> Iterator[int]:
 def _columns(rows: Any) -> tuple[Structure, Sequence[Sequence[Any]]] | None:
     """The rows' one structure, and for each number in it, that number in every row."""
     if isinstance(rows, np.ndarray):
-        columns = rows.reshape(len(rows), -1).T.tolist()
+        columns: list[Any] = rows.reshape(len(rows), -1).T.tolist()
         structure = Structure("array", rows.shape[1:]) if rows.ndim > 1 else NUMBER
         return (structure, columns) if all(map(_are_numbers, columns)) else None
     if _are_numbers(rows):

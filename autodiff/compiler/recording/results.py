@@ -85,8 +85,8 @@ class Results:
         start, dtype = len(self.plain), np.result_type(*kinds or [float])
         self.plain += entries
         stop = len(self.plain)
-        if len(shape) == 1:
-            return lambda numbers, _: numbers[start:stop].astype(dtype)
+        if len(shape) == 1 and dtype == np.float64:  # The same as below, but quicker
+            return lambda numbers, _: numbers[start:stop].copy()
         return lambda numbers, _: numbers[start:stop].astype(dtype).reshape(shape)
 
 

@@ -98,11 +98,9 @@ def trace(
 ) -> Trace:
     """Trace `f(*args)`. The arguments that are `static` are passed as they are."""
     limit.check_arguments(args)
-    argument_values: list[Argument] = []
+    changing = [arg for arg, is_static in zip(args, static, strict=True) if not is_static]
     # Made before the tracer, these count as older than the call.
-    for arg in itertools.compress(args, [not is_static for is_static in static]):
-        arguments.describe(arg, values := [])
-        argument_values += [Argument.from_parts(math.nan, None) for _ in values]
+    argument_values = [Argument.from_parts(math.nan) for _ in arguments.values_in(changing)]
     tracer = Tracer(outside)
     stand_ins, inputs = _stand_ins(tracer, args, static, iter(argument_values))
 
@@ -171,6 +169,8 @@ def _finish(tracer: Tracer, inputs: list[Any], values: list[Argument], result: A
     graph = shortcuts.ancestors([parent for x in new for parent in x.parents], tracer.start)
     shared = set(graph).intersection(new)
     computed = [value for value in new if value.op]
+    if not shared.isdisjoint(tracer.writer.nodes):  # Written before, these may have been merged.
+        tracer.writer = tracer.new_writer()
     node_of = dict(zip(new, tracer.nodes_of(new, watch=shared), strict=True))
     grads = dict(zip(computed, tracer.inner_grads.read(computed), strict=True))
 

@@ -70,11 +70,7 @@ class Tracer:
         self.needs_plain_numbers = False
         self.refused: TraceError | None = None
         self.grow = limit.Size().grow
-        self._given: dict[Value, int] = {}
-        self._last_given = 0
         self._tables = Tables(self)
-        self._sweeps: list[tuple[Value, dict[Value, int]]] = []
-        self._inner_grads: dict[Value, tuple[int, int]] = {}  # A node, and the sweeps before it
 
     # What the core tells its observer
 
@@ -173,7 +169,7 @@ class Tracer:
 
     def nodes_of(self, numbers: Sequence[Any], watch: Iterable[Value] = ()) -> list[int]:
         """The tape's nodes for numbers of any kind. No derivative flows back to a plain one."""
-        operands = [x if type(x) is float else self._as_operand(x) for x in numbers]
+        operands: list[Any] = [x if type(x) is float else self._as_operand(x) for x in numbers]
         self.writer.write([x for x in operands if type(x) is not float], set(watch))
         return self.ledger.read(operands, next_index(), self.writer.nodes)
 
