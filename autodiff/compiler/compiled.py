@@ -235,7 +235,7 @@ class Compiled:
     def _last_traces(self) -> list[Traced]:
         """The trace that was last used for each shape, by a call, `value_and_grad` or `map`."""
         twins = [vars(self)[name] for name in ("_both", "_on_floats") if name in vars(self)]
-        return [traces[0] for twin in (self, *twins) for traces in twin._traces.values()]
+        return [traces[0] for twin in (self, *twins) for traces in twin._cache.traces.values()]
 
     def _call_plainly(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if self._examples:
