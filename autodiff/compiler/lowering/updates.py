@@ -39,8 +39,8 @@ def add_updates(memory: Memory, changes: Sequence[tuple[View | None, Any, int]])
                 (to, safe(source))
                 for to, source in memory.moves(np.array(new), block.offset, domain)
             ]
-    for target, source in moves:
-        others = [view for _, view in moves if view is not source] + places
+    for i, (target, source) in enumerate(moves):
+        others = [view for _, view in moves[:i] + moves[i + 1 :]] + places
         spans = [plan.outputs, *(view.span for view in others)]
         is_shared = any(_overlap(span, source.span) for span in spans)
         if is_shared or not _compute_in_place(plan.steps, source, target):
