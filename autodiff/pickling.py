@@ -20,6 +20,7 @@ from autodiff.core.operation import Operation
 # {the module in 0.1.0: {the module that has them today: their names}}
 MOVED = {
     "autodiff.compiler.trace": {"autodiff.compiler.released": "Trace"},
+    "autodiff.compiler.descent": {"autodiff": "Descent"},
     "autodiff.cost": {"autodiff": "OpCount count_ops"},
     "autodiff.dual": {"autodiff": "Dual"},
     "autodiff.files": {"autodiff": "write_atomically"},
