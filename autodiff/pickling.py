@@ -19,6 +19,7 @@ from autodiff.core.operation import Operation
 # A pickle names each class and function by its module.
 # {the module in 0.1.0: {the module that has them today: their names}}
 MOVED = {
+    "autodiff.compiler.descent": {"autodiff": "Descent"},
     "autodiff.compiler.trace": {"autodiff.compiler.released": "Trace"},
     "autodiff.compiler.descent": {"autodiff": "Descent"},
     "autodiff.cost": {"autodiff": "OpCount count_ops"},

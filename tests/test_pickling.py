@@ -64,6 +64,17 @@ def test_reports(script):
         assert str(old) == str(new)
 
 
+def test_compiled_functions():
+    w, fast, cubes = stored("compiled")
+    w.data = 3.0
+    assert fast({"a": 1.0}, [1.0, 2.0])["y"].data == pytest.approx(15 + math.sin(1) ** 2)
+    assert fast({"a": 0.0}, [1.0, 2.0])["y"].data == 2
+    assert cubes.value_and_grad([1.0, 2.0]) == (9, [3, 12])
+    assert pickle.loads(pickle.dumps(cubes)).map([[1, 2], [0, 1]]).tolist() == [9, 1]
+    with pytest.raises(ValueError, match="shape"):
+        cubes([1.0])
+
+
 def test_a_history():
     assert stored("history") == nn.History([2.0, 1.0], [3.0, 2.5])
 

@@ -22,16 +22,6 @@ Pair, Swapped = namedtuple("Pair", "a b"), namedtuple("Swapped", "b a")
 sizes = pytest.mark.parametrize("size", [1, 61])
 
 
-@pytest.fixture(params=["numpy", "native"])
-def backend(request):
-    return request.param
-
-
-@pytest.fixture
-def compile(backend):
-    return functools.partial(ad.compile, backend=backend)
-
-
 def one_step(mean, *data, update=lambda w, grad, *_: (w - grad, []), weights=(0.0,)):
     """The weights after a step. A descent never falls back, so this is the back end's own work."""
     state, count = np.array([weights]), len(data[0])

@@ -1,6 +1,5 @@
 """A compiled function gives its original's answer or its original's error, on both back ends."""
 
-import functools
 import gc
 import math
 import pickle
@@ -18,17 +17,6 @@ from autodiff import Value
 from autodiff.core.catalogue import OPERATIONS
 from tests.core.test_catalogue import REFERENCE
 from tests.programs import random_program
-
-
-@pytest.fixture(params=["numpy", "native"])
-def compile(request):
-    return functools.partial(ad.compile, backend=request.param)
-
-
-@pytest.fixture
-def no_fallback(monkeypatch):
-    """Going through the engine gives right answers too, and so would hide a broken back end."""
-    monkeypatch.setattr(ad.Compiled, "_call_plainly", lambda *_: pytest.fail("fell back"))
 
 
 # One element makes straight-line code, and many make array steps.
@@ -134,10 +122,9 @@ def test_choices_are_made_anew_at_each_call(compile, no_fallback, size):
     [
         (lambda x, w: x if x > 0 else -x, "ad.where"),
         (lambda x, w: x if w > 0 else -x, "ad.where"),
-        (lambda x, w: x - max(v.data for v in [x, w]), "ad.stop_gradient"),
+        (lambda x, w: x - max(v.data for v in [ad.sin(w * x), w]), "ad.max"),
         (lambda x, w: [1, 2][x], "ad.pick"),
         (lambda x, w: math.exp(x), "ad.exp"),
-        (lambda x, w: (x * w).backward(), "ad.grad"),
     ],
 )
 def test_what_would_be_frozen_is_refused_with_its_line(f, way_out):
@@ -148,14 +135,14 @@ def test_what_would_be_frozen_is_refused_with_its_line(f, way_out):
 
 
 @sizes
-def test_closed_over_values_are_read_anew_and_plain_numbers_are_fixed(compile, size):
+def test_closed_over_values_are_read_anew_and_plain_numbers_are_followed(compile, size):
     w, plain = Value(2.0), [3.0]
-    f = each(lambda x: ad.where(x > 0, x.sqrt(), x) * w * plain[0] * random.random())
+    f = each(lambda x: ad.where(x > 0, x.sqrt(), x) * w * plain[0])
     fast = compile(f, np.ones(size))
-    before = fast.value_and_grad(np.zeros(size))[1], fast(np.ones(size))
-    w.data, plain[0] = 4.0, 100.0
-    assert fast(np.ones(size)) == pytest.approx(2 * before[1])
-    assert fast.value_and_grad(np.zeros(size))[1] == pytest.approx(2 * before[0])
+    before = fast.value_and_grad(np.zeros(size))[1], fast(np.ones(size)).data
+    w.data, plain[0] = 4.0, 90.0
+    assert fast(np.ones(size)).data == pytest.approx(60 * before[1])
+    assert fast.value_and_grad(np.zeros(size))[1] == pytest.approx(60 * before[0])
 
 
 @sizes
@@ -256,7 +243,7 @@ def test_it_pickles_with_its_leaves_and_frees_its_memory(compile):
     twin_w, twin = pickle.loads(pickle.dumps((w, fast)))
     twin_w.data = 3.0
     assert twin.value_and_grad(np.zeros(40))[1].tolist() == [3] * 40
-    memory = weakref.ref(fast._built[False].executable.buffers.memory)
+    memory = weakref.ref(fast.trace_for(np.ones(40))._runners[1][0].executable.buffers.memory)
     del fast
     gc.collect()
     assert memory() is None

@@ -279,6 +279,24 @@ def test_a_model_that_is_copied_with_its_step_trains_the_copy(twin_of):
     assert numbers(twin.parameters()) == pytest.approx(numbers(model.parameters()))
 
 
+class Fast:
+    def __init__(self):
+        self.w, self.scale = Value(2.0), 1.0
+        self.method, self.closure = ad.compile(self.at), ad.compile(lambda x: self.at(x))
+
+    def at(self, x):
+        return self.scale * self.w * x
+
+
+@pytest.mark.parametrize("twin_of", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_an_object_that_holds_its_compiled_functions_is_copied(twin_of):
+    twin = twin_of(Fast())
+    twin.w.data = 3.0
+    assert twin.method(2.0).data == twin.closure(2.0).data == 6
+    twin.scale = 10.0
+    assert twin.method(2.0).data == 60
+
+
 # Mishaps
 
 

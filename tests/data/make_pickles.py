@@ -82,6 +82,16 @@ def reports():
     ]
 
 
+def compiled():
+    w = ad.Value(2.0)
+
+    def f(p, x):
+        return {"y": ad.where(p["a"] > 0, w * ad.dot(x, x), ad.pick(x, 1)) + ad.sin(p["a"]) ** 2}
+
+    cubes = ad.compile(lambda x: ad.sum(x**3), np.zeros(2))
+    return w, ad.compile(f, {"a": 0.0}, np.zeros(2)), cubes
+
+
 def write():
     assert ad.Value.__module__ == "autodiff.value", "this is not release 0.1.0"
     first, second = model(), attention()
@@ -90,6 +100,7 @@ def write():
         "duals": [ad.Dual(math.pi, 5.0), ad.Dual(0.0)],
         "adam": training(first, nn.Adam(first.parameters(), lr=0.01), (1, 3, 3)),
         "sgd": training(second, nn.SGD(second.parameters(), 0.01, momentum=0.9), (2, 3)),
+        "compiled": compiled(),
         "history": nn.History([2.0, 1.0], [3.0, 2.5]),
         "reports": reports(),
         "names": {
