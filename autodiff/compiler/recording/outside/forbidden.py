@@ -30,8 +30,8 @@ ENTROPY = (
     "makes unseeded random numbers",
     "make a NumPy generator outside, and draw with ad.uniform(rng) or ad.normal(rng)",
 )
-CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime")
-CLOCKS += (*(name + "_ns" for name in CLOCKS), "localtime", "gmtime", "ctime", "strftime", "sleep")
+CLOCKS = ["time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime"]
+CLOCKS += [name + "_ns" for name in CLOCKS] + ["localtime", "gmtime", "ctime", "strftime", "sleep"]
 BUILT_IN: dict[Any, Deed] = {
     **dict.fromkeys([builtins.print, warnings.warn], PRINTS),
     **dict.fromkeys([builtins.open, builtins.input, os.open, os.read, os.write, os.system], FILES),
@@ -58,8 +58,9 @@ def deed_of(function: Any) -> Deed | None:
     if name in ("now", "utcnow", "today") and isinstance(owner, type):
         return CLOCK if issubclass(owner, datetime.date) else None
     if name.startswith(("read", "write")) and issubclass(type(owner), io.IOBase):
-        if type(owner) not in (io.StringIO, io.BytesIO) or owner in (sys.stdout, sys.stderr):
-            return PRINTS if owner in (sys.stdout, sys.stderr) else FILES
+        if owner in (sys.stdout, sys.stderr):
+            return PRINTS
+        return None if type(owner) in (io.StringIO, io.BytesIO) else FILES
     return BUILT_IN.get(function)
 
 
@@ -67,7 +68,7 @@ def deed_of(function: Any) -> Deed | None:
 def refusing(
     guarded: list[Guarded], profile: bool, is_users: Callable[[str], bool], names: Container[str]
 ) -> Iterator[None]:
-    """Refuse any use of what is `guarded`, and with `profile`, which is slow, any forbidden call."""
+    """Refuse any use of what is `guarded`; and with `profile`, which is slow, forbidden calls."""
     refusals: list[TraceError] = []
     machinery = _depth_in_machinery(sys._getframe()) if profile else 0
     previous: Any = sys.getprofile()
@@ -142,6 +143,7 @@ class Guard:
         return next(self._use())
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the thing."""
         return self._use()(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:

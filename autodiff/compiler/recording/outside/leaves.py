@@ -64,7 +64,7 @@ class Unnamed:
         self._size = _size_of(self._part)
 
     def has_gained_leaves(self) -> bool:
-        """Whether it has been set to something with leaves, or such a thing has been added to it."""
+        """Whether something with leaves has been put in its place, or added to it."""
         part = self._names.get(self._name)
         size = _size_of(part)
         if part is self._part and size == self._size:

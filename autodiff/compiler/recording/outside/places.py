@@ -1,5 +1,7 @@
 """The kinds of place in which something can change. Each can be read, compared and put back."""
 
+# ruff: noqa: D102  (`Place` describes the methods.)
+
 import contextlib
 import io
 import operator

@@ -9,13 +9,13 @@ from typing import Any, NoReturn
 
 from autodiff.compiler.recording.outside import places
 from autodiff.compiler.recording.outside.leaves import Unnamed
-from autodiff.compiler.recording.outside.places import MISSING, Place
+from autodiff.compiler.recording.outside.places import MISSING, Place, is_same
 from autodiff.core.backstage import seam
 from autodiff.core.value import Value
 
 
 class Snapshot:
-    """A record of each place. A quick check that may raise a false alarm comes before a sure one."""
+    """A record of each place. A quick check, which may raise a false alarm, comes first."""
 
     def __init__(self, watched: list[Place], unnamed: list[Unnamed]) -> None:
         self._records = {place: place.read() for place in watched}
@@ -62,7 +62,7 @@ def _quick_check(records: dict[Place, Any], unnamed: list[Unnamed]) -> Callable[
         elif isinstance(place, places.Attribute) and old is not MISSING:
             attributes.append((place.thing, place.name, place.read()))
         elif isinstance(place, places.Namespace):
-            if len(place.names) <= 2 * len(old) + 2 and _equal_is_enough(place.names.values()):
+            if len(place.names) == len(old) and _equal_is_enough(place.names.values()):
                 equal.append(place.names)
             else:
                 variables += [(place.names, name, x) for name, x in place.read().items()]
@@ -70,7 +70,7 @@ def _quick_check(records: dict[Place, Any], unnamed: list[Unnamed]) -> Callable[
         elif isinstance(place, places.Entries):
             identical += [place.base.keys(place.thing), place.base.values(place.thing)]
         elif isinstance(place, places.Items):
-            is_list = type(place.thing).__eq__ is list.__eq__
+            is_list = _equality(type(place.thing)) is list.__eq__
             (equal if is_list and _equal_is_enough(old) else identical).append(place.thing)
         else:
             others.append(functools.partial(place.difference, old))
@@ -79,10 +79,10 @@ def _quick_check(records: dict[Place, Any], unnamed: list[Unnamed]) -> Callable[
 
     def is_untouched() -> bool:
         for names, name, old in variables:
-            if names.get(name, MISSING) is not old:
+            if names.get(name, MISSING) is not old and not is_same(names[name], old):
                 return False
         for thing, name, old in attributes:
-            if getattr(thing, name) is not old:
+            if getattr(thing, name) is not old and not is_same(getattr(thing, name), old):
                 return False
         if equal and not _ALARMED.copy().run(operator.eq, equal, copies):
             return False
@@ -110,19 +110,23 @@ def _equal_is_enough(things: Any, depth: int = 3) -> bool:
     doubtful = {
         kind
         for kind in kinds
-        if not (kind is str or kind.__eq__ is object.__eq__ or issubclass(kind, Value))
+        if not (kind is str or _equality(kind) is object.__eq__ or issubclass(kind, Value))
     }
     if not doubtful:
         return True
     return depth > 0 and all(
-        type(x).__eq__ in (list.__eq__, tuple.__eq__) and _equal_is_enough(x, depth - 1)
+        _equality(type(x)) in (list.__eq__, tuple.__eq__) and _equal_is_enough(x, depth - 1)
         for x in things
         if type(x) in doubtful
     )
 
 
+def _equality(kind: Any) -> Any:
+    return kind.__eq__
+
+
 class _Alarm:
-    """An observer. Containers skip identical items, so a Value that `==` reads has been replaced."""
+    """An observer. Containers skip identical items, so a Value that `==` reads is a new one."""
 
     def read(self, *_: Any) -> NoReturn:
         raise LookupError

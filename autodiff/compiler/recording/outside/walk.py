@@ -56,7 +56,7 @@ WRAPPERS: dict[type, tuple[str, ...]] = {
     functools.cached_property: ("func",),
     type(functools.cache(len)): ("__wrapped__",),
 }
-VIEWS = (types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()), np.ufunc)
+VIEWS: tuple[type, ...] = (types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()), np.ufunc)
 
 
 class Walk:
