@@ -270,3 +270,26 @@ def test_it_knows_what_it_reached():
 )
 def test_it_knows_which_libraries_are_pure(body, expected):
     assert Outside({"f": program(MODEL, body)["f"]}).calls_libraries is expected
+
+
+def test_a_trainers_own_records_cost_no_new_trace():
+    class Trainer:
+        def __init__(self):
+            self.model, self.losses, self.steps = nn.MLP(2, [3, 1], rng=0), [], 0
+
+        @ad.compile(backend="numpy")
+        def step(self, X):
+            loss = ad.mean(ad.map(self.model, X))
+            self.model.zero_grad()
+            loss.backward()
+            for p in self.model.parameters():
+                p.data -= 0.1 * p.grad
+            return loss.data
+
+    trainer = Trainer()
+    outside = Outside({"step": trainer.step})
+    assert trainer.model.layers in outside
+    for _ in range(3):
+        trainer.losses.append(trainer.step(np.ones((4, 2))))
+        trainer.steps += 1
+        assert outside.change() is None

@@ -42,7 +42,8 @@ REFLECTING: list[Any] = [copy.copy, copy.deepcopy, operator.attrgetter, operator
 REFLECTING += [dataclasses.asdict, dataclasses.astuple, dataclasses.replace, inspect.getmembers]
 NUMPY_FILES = {"load", "loadtxt", "genfromtxt", "fromfile", "save", "savez", "savetxt", "tofile"}
 RECORDS = (types.SimpleNamespace, argparse.Namespace)
-CONSTANTS = (types.CodeType, np.dtype, datetime.date, datetime.timedelta, forbidden.Guard)
+FIELD: type = type(forbidden.Guarded.put)  # What gives a namedtuple's item by name
+CONSTANTS = (types.CodeType, FIELD, np.dtype, datetime.date, datetime.timedelta, forbidden.Guard)
 # Python's wrappers, and the attributes in which they keep what they wrap
 WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
@@ -56,7 +57,13 @@ WRAPPERS: dict[type, tuple[str, ...]] = {
     functools.cached_property: ("func",),
     type(functools.cache(len)): ("__wrapped__",),
 }
-VIEWS: tuple[type, ...] = (types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()), np.ufunc)
+VIEWS: tuple[type, ...] = (
+    types.MappingProxyType,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+    np.ufunc,
+)
 
 
 class Walk:
@@ -136,9 +143,8 @@ class Walk:
         self.reached[id(thing)] = thing
         if deed or kind in PLAIN or issubclass(kind, CONSTANTS):
             return
-        self._reflects |= (
-            any(x is thing or x is kind for x in REFLECTING) if callable(thing) else False
-        )
+        if callable(thing):
+            self._reflects |= any(x is thing or x is kind for x in REFLECTING)
         if kind is types.FunctionType:
             self._visit_function(path, thing)
         elif issubclass(kind, types.ModuleType):
