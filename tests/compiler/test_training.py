@@ -123,9 +123,8 @@ def noisy(z, y):
     ("loss", "reason"),
     [
         (branching, f"line {branching.__code__.co_firstlineno + 1} "),
-        (noisy, "random numbers"),
-        (lambda z, y: (z - y + isinstance(y, int)) ** 2, "plain numbers"),
-        (lambda z, y, rng=COIN: (z - y + (rng.random() < 1e-9)) ** 2, "random numbers"),
+        (noisy, "draws from the random"),
+        (lambda z, y, rng=COIN: (z - y + (rng.random() < 1e-9)) ** 2, "draws from"),
         (lambda z, y: {1: 3.0}.get(y, 1.0) * (z - y) ** 2, "in a dict"),
         (lambda z, y: np.array([1.0, 3.0])[y] * (z - y) ** 2, "ad.pick"),
         (lambda z, y: (z - y) ** 2 * y.bit_length(), "test_training.py, line"),
@@ -191,14 +190,58 @@ class Slowing(SignDescent):
         return weight - self.lr / (1 + self.steps) * grad, state
 
 
+class OwnStep(nn.Optimizer):
+    """Momentum, a parameter at a time, with a rate that falls."""
+
+    def __init__(self, params, lr):
+        super().__init__(params, lr, memory=2)
+
+    def step(self):
+        self.steps += 1
+        self.lr *= 0.99
+        for i, p in enumerate(self.params):
+            self.state[0][i] = 0.9 * self.state[0][i] + p.grad
+            self.state[1, i] += p.grad**2
+            p.data -= self.lr * self.state[0, i] / (self.steps + self.state[1][i])
+
+
+class Normalised(nn.Optimizer):
+    def rule(self, weight, grad, state, step):
+        return weight - self.lr * grad / np.linalg.norm(grad), state
+
+
+class OwnState(nn.Optimizer):
+    def __init__(self, params, lr):
+        super().__init__(params, lr)
+        self.count = 0
+
+    def step(self):
+        self.count += 1
+        for p in self.params:
+            p.data -= self.lr * p.grad / self.count
+
+
 @backends
-def test_a_users_optimiser_is_compiled_only_if_its_class_says_so(backend, monkeypatch):
+@pytest.mark.parametrize("kind", [SignDescent, Slowing, OwnStep, Normalised])
+def test_a_users_optimiser_compiles(kind, backend, monkeypatch):
     _, loss, X, y = specimen("tanh")
-    monkeypatch.setitem(OPTIMISERS, "own", lambda params: SignDescent(params, 0.1))
-    assert_trains_alike(lambda: specimen("tanh")[0], X, y, loss, backend, "own")
-    monkeypatch.setitem(OPTIMISERS, "own", lambda params: Slowing(params, 0.1))
-    with pytest.warns(UserWarning, match="compiles = True"):
-        assert_trains_alike(lambda: specimen("tanh")[0], X, y, loss, backend, "own", True)
+    monkeypatch.setitem(OPTIMISERS, "own", lambda params: kind(params, 0.1))
+    assert_trains_alike(lambda: specimen("tanh")[0], X, y, loss, backend, "own", batch_size=3)
+
+
+def test_an_optimiser_that_counts_in_a_plain_attribute_runs_recorded(monkeypatch):
+    _, loss, X, y = specimen("tanh")
+    monkeypatch.setitem(OPTIMISERS, "own", lambda params: OwnState(params, 0.1))
+    with pytest.warns(UserWarning, match="count"):
+        assert_trains_alike(lambda: specimen("tanh")[0], X, y, loss, True, "own", True)
+
+
+@backends
+def test_a_large_batch_goes_in_chunks(backend, monkeypatch):
+    monkeypatch.setattr(nn.training.trainer, "CHUNK_ROWS", (8, 8))
+    _, loss, X, y = specimen("tanh", rows=31)
+    options = {"batch_size": 20, "weight_decay": 0.01, "clip": 0.1}
+    assert_trains_alike(lambda: specimen("tanh")[0], X, y, loss, backend, "adam", **options)
 
 
 def test_a_model_that_counts_its_calls_is_not_frozen():
@@ -209,5 +252,5 @@ def test_a_model_that_counts_its_calls_is_not_frozen():
             self.calls += 1
             return super().__call__(x) * (self.calls < 30)
 
-    with pytest.warns(UserWarning, match="call to call"):
+    with pytest.warns(UserWarning, match="changes .*calls"):
         assert nn.predict(Counting(1, None), np.ones(50))[-1] == 0
