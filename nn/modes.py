@@ -84,6 +84,7 @@ def report_missed_batch(module: HasMode) -> None:
 def in_mode(modules: Sequence[HasMode], training: bool) -> Iterator[None]:
     """Put the modules in one mode, and afterwards each back in its own."""
     changed = [module for module in filter(has_mode, modules) if module.training != training]
+    inheriting = [module for module in changed if "training" not in vars(module)]
     try:
         for module in changed:
             module.training = training
@@ -91,3 +92,5 @@ def in_mode(modules: Sequence[HasMode], training: bool) -> Iterator[None]:
     finally:
         for module in changed:
             module.training = not training
+        for module in inheriting:  # To compiled code, a new attribute would be a change.
+            vars(module).pop("training", None)

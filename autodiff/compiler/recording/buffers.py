@@ -10,6 +10,23 @@ from autodiff.compiler.tape import Source
 from autodiff.functions.state import Buffer
 
 
+class Matrix(list[Any]):
+    """A Buffer's rows, each a Vector. As for an array, `m[i, j]` is `m[i][j]`."""
+
+    def __getitem__(self, place: Any) -> Any:
+        if isinstance(place, tuple) and len(place) == 2 and not isinstance(place[0], slice):
+            return self[place[0]][place[1]]
+        return super().__getitem__(place)
+
+    def __setitem__(self, place: Any, numbers: Any) -> None:
+        if isinstance(place, tuple) and len(place) == 2 and not isinstance(place[0], slice):
+            self[place[0]][place[1]] = numbers
+        elif isinstance(place, slice):
+            super().__setitem__(place, numbers)
+        else:
+            self[place][:] = numbers  # A copy, so that two rows never become one object
+
+
 class Buffers:
     """A Buffer is a node for each row, and a row has an axis. One number is a node with none."""
 
@@ -64,4 +81,4 @@ class Buffers:
         if not buffer.shape:
             return self.tracer.plain(nodes[0], buffer.kind)
         vectors = [Vector(self.tracer, node, buffer.shape[-1]) for node in nodes]
-        return vectors if len(buffer.shape) == 2 else vectors[0]
+        return Matrix(vectors) if len(buffer.shape) == 2 else vectors[0]

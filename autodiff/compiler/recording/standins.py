@@ -136,11 +136,23 @@ def _in_place(op: Operation) -> Callable[[Vector, Any], Vector]:
 class Vector(StandIn):
     """An array of plain numbers, such as `Leaves.data`: one node, with an axis along the array."""
 
-    __slots__ = ("size",)
+    __slots__ = ("size", "_whole", "_entries")
     rank = 3
 
     def __init__(self, tracer: Any, node: int, size: int) -> None:
         self.tracer, self.node, self.size = tracer, node, size
+
+    @property
+    def node(self) -> int:
+        """Its node. Entries that were set one by one are put together only when it is needed."""
+        if self._entries is not None:
+            self.node = self.tracer.node_of_vector(self._entries, self.size)
+        return self._whole
+
+    @node.setter
+    def node(self, node: int) -> None:
+        self._whole = node
+        self._entries: list[Any] | None = None
 
     def _apply(self, op: Operation, operands: Sequence[Any]) -> Vector:
         nodes = [self.tracer.node_of_vector(x, self.size) for x in operands]
@@ -156,15 +168,22 @@ class Vector(StandIn):
     def __iter__(self) -> Iterator[Plain]:
         return (Plain(self.tracer, node, float) for node in self.tracer.elements(self))
 
-    def __getitem__(self, position: int) -> Plain:
-        if not isinstance(position, int):
+    def __getitem__(self, position: Any) -> Any:
+        if not isinstance(position, (int, np.integer)):
             self._unsupported("slices")
+        if self._entries is not None:
+            return self._entries[position]
         return Plain(self.tracer, self.tracer.elements(self)[position], float)
 
     def __setitem__(self, place: Any, numbers: Any) -> None:
-        if place is not Ellipsis and not (isinstance(place, slice) and place == slice(None)):
+        if isinstance(place, (int, np.integer)):
+            self.tracer.require_outside_loops(0)
+            self._entries = self._entries or list(self)
+            self._entries[place] = numbers * 1.0 if type(numbers) is Plain else as_float(numbers)
+        elif place is Ellipsis or (isinstance(place, slice) and place == slice(None)):
+            self.node = self.tracer.node_of_vector(numbers, self.size)
+        else:
             self._unsupported("sets a part of")
-        self.node = self.tracer.node_of_vector(numbers, self.size)
 
     def copy(self) -> Vector:
         """The same numbers in an array of their own."""

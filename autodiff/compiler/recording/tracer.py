@@ -98,7 +98,7 @@ class Tracer:
         """What setting `.data` or `.grad` does."""
         self.needs_plain_numbers = True
         if isinstance(thing, Buffer):
-            self._require_outside_loops(thing.index)
+            self.require_outside_loops(thing.index)
             self.buffers.write(thing, number)
             return
         if isinstance(thing, Leaves):
@@ -112,7 +112,7 @@ class Tracer:
                 number = as_data(number) if part == "data" else as_float(number)
             new = {thing: self.node_of(number)}
         if self.loops:
-            self._require_outside_loops(min(value.index for value in values))
+            self.require_outside_loops(min(value.index for value in values))
         if part == "data":
             self._require_leaves(values)
             self.ledger.set_data(new)
@@ -125,7 +125,7 @@ class Tracer:
     def backward(self, root: Value) -> None:
         """Write the reverse sweep on the tape, and note what it adds to each leaf's `.grad`."""
         self.needs_plain_numbers = True
-        self._require_outside_loops(0)
+        self.require_outside_loops(0)
         (node,) = self.nodes_of([root])
         self.checked.append(node)
         adjoints = differentiate(self.groups, {node: self.tape.one}, self.ledger.owners)
@@ -263,7 +263,8 @@ class Tracer:
         if any(value.op for value in values) or not self.computed.isdisjoint(values):
             refuse("treats a computed Value as a leaf", "make a leaf with Value(v.data)")
 
-    def _require_outside_loops(self, index: int) -> None:
+    def require_outside_loops(self, index: int) -> None:
+        """Refuse a change to what was made at this index, if that was before the running loop."""
         if self.loops and index < self.loops[-1].start:
             refuse(
                 "changes state from inside the body of a loop that is traced once",

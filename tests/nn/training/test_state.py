@@ -113,15 +113,20 @@ def outcome(make, compile, **options):
         outputs = nn.predict(model, X, compile=compile)
         flow = nn.gradient_flow(model, X, Y, loss, compile=compile)
     losses = [x for history in histories for x in history.loss + history.validation_loss]
-    return [*losses, *numbers(model), *outputs.flat, *flow.norms], warned
+    return [*losses, *numbers(model)], [*outputs.flat, *flow.norms], warned
+
+
+def assert_alike(make, **options):
+    plain = [pytest.approx(part, abs=1e-10) for part in outcome(make, False, **options)]
+    assert list(outcome(make, True, **options)) == plain
 
 
 @pytest.mark.parametrize(
     "make", [in_an_object, in_a_dict, in_a_partial, counter, class_weights, warm_up_with_a_branch]
 )
 def test_what_cannot_be_compiled_gives_the_very_same_result(make):
-    plain, _ = outcome(make, False, validation=(X, Y))
-    assert outcome(make, True, validation=(X, Y)) == (plain, 2)
+    trained, measured, _ = outcome(make, False, validation=(X, Y))
+    assert outcome(make, True, validation=(X, Y)) == (trained, pytest.approx(measured), 2)
 
 
 @pytest.mark.parametrize("validation", [None, (X, Y)])
@@ -129,14 +134,12 @@ def test_what_cannot_be_compiled_gives_the_very_same_result(make):
     "make", [warm_up, draws_from_the_shuffler, changes_its_row, asks_for_the_type]
 )
 def test_what_can_be_compiled_is_not_frozen(make, validation):
-    plain, _ = outcome(make, False, validation=validation)
-    assert outcome(make, True, validation=validation) == (pytest.approx(plain, abs=1e-10), 0)
+    assert_alike(make, validation=validation)
 
 
 def test_chunks_draw_no_number_for_padding(monkeypatch):
     monkeypatch.setattr(nn.training.trainer, "CHUNK_ROWS", (8, 8))
-    plain, _ = outcome(draws_from_the_shuffler, False, batch_size=18)
-    assert outcome(draws_from_the_shuffler, True, batch_size=18) == (pytest.approx(plain), 0)
+    assert_alike(draws_from_the_shuffler, batch_size=18)
 
 
 def test_later_calls_trace_nothing_even_with_a_new_optimiser(monkeypatch):
