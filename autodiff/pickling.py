@@ -21,7 +21,6 @@ from autodiff.core.operation import Operation
 MOVED = {
     "autodiff.compiler.descent": {"autodiff": "Descent"},
     "autodiff.compiler.trace": {"autodiff.compiler.released": "Trace"},
-    "autodiff.compiler.descent": {"autodiff": "Descent"},
     "autodiff.cost": {"autodiff": "OpCount count_ops"},
     "autodiff.dual": {"autodiff": "Dual"},
     "autodiff.files": {"autodiff": "write_atomically"},

@@ -52,6 +52,8 @@ class Operation(calling.Function):
         try:
             return self.compute(*floats)
         except UNDEFINED as cause:
+            if any(map(math.isnan, floats)):  # Not known yet, as while a function is compiled
+                return math.nan
             raise faults.undefined(self.name, floats, operands, cause) from None
 
     def flows_to(self, operands: Sequence[Any], kind: type) -> list[int]:

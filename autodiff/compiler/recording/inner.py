@@ -54,10 +54,7 @@ class InnerGrads:
         tracer, tape = self._tracer, self._tracer.tape
         graph = shortcuts.ancestors([root], tracer.start)
         computed = {value for value in graph if value.op and value.index > tracer.start}
-        # A loop or a transform is on the tape for good, and so is all that it read.
-        given = computed & tracer.given_nodes.keys()
-        read_by_given = [parent for value in given for parent in value.parents]
-        fixed = set(shortcuts.ancestors(read_by_given, tracer.start))
+        given, fixed = computed & tracer.given_nodes.keys(), tracer.fixed_in(computed)
         if not fixed.isdisjoint(values):
             refuse(
                 "needs the .grad of a Value that went into an ad.map or a transform",

@@ -170,7 +170,7 @@ def _finish(tracer: Tracer, inputs: list[Any], values: list[Argument], result: A
     shared = set(graph).intersection(new)
     computed = [value for value in new if value.op]
     if not shared.isdisjoint(tracer.writer.nodes):  # Written before, these may have been merged.
-        tracer.writer = tracer.new_writer()
+        tracer.write_afresh([*graph, *new])
     node_of = dict(zip(new, tracer.nodes_of(new, watch=shared), strict=True))
     grads = dict(zip(computed, tracer.inner_grads.read(computed), strict=True))
 

@@ -26,6 +26,7 @@ from autodiff.compiler.recording.writer import Writer
 from autodiff.compiler.refusal import refusal
 from autodiff.compiler.tape import Source, Tape
 from autodiff.core import catalogue
+from autodiff.core.backstage import shortcuts
 from autodiff.core.backstage.coercion import as_float
 from autodiff.core.backstage.node import as_data, next_index
 from autodiff.core.backstage.seam import Part
@@ -258,6 +259,16 @@ class Tracer:
         writer = Writer(self.tape, self.start, self.ledger.read, self.ledger.last_write_before)
         writer.nodes.update(self.given_nodes)
         return writer
+
+    def write_afresh(self, graph: Iterable[Value]) -> None:
+        """Forget what is written of a graph, but for what is fixed."""
+        old, self.writer = self.writer.nodes, self.new_writer()
+        self.writer.nodes.update({x: old[x] for x in self.fixed_in(graph) if x in old})
+
+    def fixed_in(self, graph: Iterable[Value]) -> set[Value]:
+        """The Values that a graph's loops and transforms read. They are on the tape for good."""
+        read = [x for value in graph if value in self.given_nodes for x in value.parents]
+        return set(shortcuts.ancestors(read, self.start))
 
     def _require_leaves(self, values: Sequence[Value]) -> None:
         if any(value.op for value in values) or not self.computed.isdisjoint(values):
