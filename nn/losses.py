@@ -137,7 +137,6 @@ def _label(y: Any, allowed: Any, rule: str) -> Any:
     """One label, which must be among those allowed."""
     labels = [y] if isinstance(y, str) else as_list(y)
     # While compiling there is no label to look at yet. `_by_label` checks it at every call.
-    if all(map(ad.is_known, labels)):
-        if len(labels) != 1 or labels[0] not in allowed:
-            raise ValueError(f"{rule}, not {y!r}" if isinstance(y, str) else f"{rule}, not {y}")
+    if all(map(ad.is_known, labels)) and (len(labels) != 1 or labels[0] not in allowed):
+        raise ValueError(f"{rule}, not {y!r}" if isinstance(y, str) else f"{rule}, not {y}")
     return labels[0]

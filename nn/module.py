@@ -17,7 +17,8 @@ from nn.contents import Contents, Modules, Walkable, note_computed_values
 from nn.initialisation import activation_name, is_operation
 from nn.optimisers import Optimizer
 
-PROGRAMS = "_programs"  # The attribute in which `fit` and `predict` keep what they compiled
+# Where `fit` and `predict` keep what they compiled. The compiler watches no attribute named so.
+PROGRAMS = "__programs__"
 
 
 def _noting_computed_values(initialise: Callable[..., None]) -> Callable[..., None]:

@@ -110,7 +110,7 @@ class CompiledMean:
             if isinstance(cells, Cells):
                 used += cells.values
                 if cells.part == "data" and state.new is not None:
-                    places = np.flatnonzero(np.not_equal(state.old, state.new))
+                    places = np.flatnonzero(np.array(state.old) != state.new)
                     assigned.update(cells.values[i] for i in places)
         used += trace.kept.values()
         if any(value.op for value in used):

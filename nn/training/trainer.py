@@ -31,6 +31,7 @@ class CompiledTask:
     Attributes:
         last_recorded: The number of the last step on which compiled code met trouble.
         recorded: How many steps it has met trouble on.
+        run_length: How many steps to take in one go.
         outputs: What the model gave for a trial row, by the row's shape and the batch's size.
     """
 
@@ -38,15 +39,15 @@ class CompiledTask:
         if _is_ours(task.optimizer):  # A copy stands in for every later one that is like it.
             task = dataclasses.replace(task, optimizer=copy.copy(task.optimizer))
             task.optimizer.params = list(task.optimizer.params)
-        self.task = task
+        self.task, self.run_length = task, 1
         self.outputs: dict[Hashable, Any] = {}
         self.last_recorded, self.recorded = last, recorded = ad.Buffer(0), ad.Buffer(0)
 
-        def compiled(part: Callable[..., Any]) -> ad.Compiled:
+        def compiled(training: Callable[..., Any]) -> ad.Compiled:
             def training_step(number: Any, *batch: Any) -> Any:
                 if ad.is_known(number) and number != last.data:
                     last.data, recorded.data = number, recorded.data + 1
-                return part(*batch)
+                return training(*batch)
 
             return ad.compile(training_step, backend=backend)
 
@@ -68,7 +69,6 @@ class Trainer:
         self.task, self.X, self.y, self.compiler = task, X, y, compiler
         self.sizes, self.epochs = sizes, epochs
         self.taken, self.may_pad = 0, False
-        self._run_length = 1
         self._mixes = task.model._mixes_examples()
         most = np.clip(CHUNK_WORK // (len(task.parameters.values) * X[0].size), *CHUNK_ROWS)
         self._chunks = 1 if self._mixes else math.ceil(max(sizes) / most)
@@ -136,13 +136,14 @@ class Trainer:
             return [loss]
         started = time.perf_counter()
         try:
-            losses = self._run_compiled(batches[: self._run_length])
+            losses = self._run_compiled(batches[: self._kept.run_length])
         except ad.DomainError:
             self.taken = self._kept.last_recorded.data
             raise
         self.taken += len(losses)
-        if time.perf_counter() - started < SECONDS_A_RUN:
-            self._run_length = max(self._run_length, 4 * len(losses))
+        is_quick = time.perf_counter() - started < SECONDS_A_RUN
+        longer = max(self._kept.run_length, 4 * len(losses))
+        self._kept.run_length = longer if is_quick else len(losses)
         if self._kept.recorded.data > 10 + self.taken / 2:
             self.compiler.give_up(
                 "most steps meet a missing slope in a branch that ad.where did not pick. "
@@ -190,7 +191,7 @@ class Trainer:
 def _key(task: Task, compiler: Compiler) -> Hashable:
     """What two tasks have in common if one program serves both."""
     optimizer = task.optimizer
-    kind: Hashable = id(optimizer)
+    kind: Any = id(optimizer)
     if _is_ours(optimizer):
         kind = type(optimizer), repr(_settings(optimizer))
     leaves = tuple(map(id, optimizer.params)), tuple(map(id, task.parameters.values))
