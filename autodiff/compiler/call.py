@@ -61,14 +61,16 @@ class Calls:
         if not self._are_fixed:
             parents = resolve(parents, arguments) + [values[x.position] for x in self._leaves]
         call = Call(self, given, parents)
-        for number, made in enumerate(self.made):
-            value = Value.from_fan(outputs[made.data], self.op, Result(call, number, parents))
-            value.adjoint, value.label = outputs[made.grad], made.label
-            values[made.position] = value
-            if len(self.made) > 1:  # A lone result needs no such circle, and is freed sooner.
-                call.results.append(value)
-            if made.shared:
+        op, results = self.op, []
+        for number, (position, data, grad, label, _, _, shared) in enumerate(self.made):
+            value = Value.from_fan(outputs[data], op, Result(call, number, parents))
+            value.adjoint, value.label = outputs[grad], label
+            values[position] = value
+            results.append(value)
+            if shared:
                 parents = [*parents, value]
+        if len(results) > 1:  # A lone result needs no such circle, and so is freed sooner.
+            call.results = results
         return values
 
     @functools.cached_property

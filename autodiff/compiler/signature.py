@@ -26,15 +26,18 @@ def places_of(f: Callable[..., Any], names: Iterable[str]) -> Places:
 
 def describe_call(args: Sequence[Any], kwargs: dict[str, Any], static: Places) -> Described:
     """Take a call's arguments apart."""
+    values: list[Value] = []
+    if len(args) == 1 and not (kwargs or static):  # The same as below, but quicker
+        part, plain = describe(args[0], values)
+        return (part,), [plain], values
     shape: list[Shape] = []
     numbers: list[Any] = []
-    values: list[Value] = []
     if kwargs or static:
         for place, arg in (*enumerate(args), *kwargs.items()):
             part, plain = (describe_static(arg), ()) if place in static else describe(arg, values)
             shape.append((place, part))
             numbers.append(plain)
-    else:  # The same with less to ask, for the usual call
+    else:
         for arg in args:
             part, plain = describe(arg, values)
             shape.append(part)

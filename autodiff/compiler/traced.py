@@ -57,8 +57,8 @@ class Traced:
             if mirrors:
                 for mirror in mirrors.values():
                     mirror.refresh(values)
-            for window, argument in zip(runner.firsts, numbers):  # noqa: B905  (Draws come last.)
-                window[...] = argument
+            for position, argument in enumerate(numbers):
+                runner.firsts[position][...] = argument
             if self._has_effects:
                 return self._run_and_commit(runner, mirrors, values)
             if self._calls:

@@ -66,9 +66,13 @@ class Results:
     def _container_maker(self, thing: Any) -> Maker:
         parts = list(thing.values() if isinstance(thing, dict) else thing)
         makers = list(map(self._maker, parts))
-        if type(thing) is tuple and len(makers) == 2:  # As from value_and_grad, so worth a shortcut
+        # Two shortcuts: for a pair, as from value_and_grad, and for a model's outputs
+        if type(thing) is tuple and len(makers) == 2:
             first, second = makers
             return lambda numbers, values: (first(numbers, values), second(numbers, values))
+        if type(thing) is list and all(isinstance(part, Value) for part in parts):
+            positions = [self.values[part] for part in parts]
+            return lambda _, values: [values[position] for position in positions]
         empty = like(thing, [None] * len(parts))  # So that no stand-in is kept alive
         return lambda numbers, values: like(empty, [make(numbers, values) for make in makers])
 
