@@ -20,12 +20,14 @@ from autodiff.compiler import batches, examples, shipping
 from autodiff.compiler.backends import choice
 from autodiff.compiler.backends.choice import Backend
 from autodiff.compiler.cache import Cache
+from autodiff.compiler.method import Method
 from autodiff.compiler.recording.arguments import objects_in
 from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.trace import trace
 from autodiff.compiler.signature import Described, describe_call, places_of
 from autodiff.compiler.traced import TROUBLE, Traced
 from autodiff.core.backstage import seam
+from autodiff.core.backstage.coercion import Number
 from autodiff.core.backstage.copying import inside_a_transform
 from autodiff.core.value import Value
 from autodiff.errors import DomainError, TraceError
@@ -114,6 +116,8 @@ class Compiled:
         traces = self._cache.traces.get(shape)
         if traces and traces[0].outside.change() is None:
             traced = traces[0]
+        elif any(map(_is_another_kind_of_number, objects_in(shape))):
+            return self._f(*args, **kwargs)
         else:
             if self._examples:
                 args = self._examples.conform(args, kwargs)
@@ -295,7 +299,7 @@ class Compiled:
     # Towards Python
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else _Method(self, instance)
+        return self if instance is None else Method(self, instance)
 
     def __reduce__(self) -> Any:
         if shipping.is_importable(self):
@@ -314,23 +318,6 @@ class Compiled:
         return f"<compiled function {self._name}; see its .source>"
 
 
-class _Method:
-    """A compiled method of one object, which is then a part of the shape."""
-
-    def __init__(self, compiled: Compiled, instance: Any) -> None:
-        self.__func__, self.__self__, self.__doc__ = compiled, instance, compiled.__doc__
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.__func__(self.__self__, *args, **kwargs)
-
-    def map(self, *args: Any) -> Any:
-        return self.__func__.map(self.__self__, *args)
-
-    def value_and_grad(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.__func__._both_on_method(self.__self__, *args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "__func__"), name)
-
-    def __reduce__(self) -> Any:
-        return getattr, (self.__self__, self.__name__)
+def _is_another_kind_of_number(thing: Any) -> bool:
+    """Whether this is a Dual or the like, whose arithmetic only the function itself can do."""
+    return isinstance(thing, Number) and not isinstance(thing, Value)

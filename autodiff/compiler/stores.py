@@ -203,7 +203,8 @@ class BufferCells:
 
     def writes(self, new: Any, _values: Sequence[Value]) -> Iterable[Write]:
         """What would set the numbers to those of an array."""
-        return [(setattr, self._buffer, "numbers", new.reshape(self._buffer.shape).copy())]
+        numbers = self._buffer.checked(new.reshape(self._buffer.shape).copy())
+        return [(setattr, self._buffer, "numbers", numbers)]
 
 
 AnyCells = StoredCells | LooseCells | BufferCells

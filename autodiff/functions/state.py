@@ -115,9 +115,13 @@ class Buffer:
         numbers = np.empty(self.shape)
         if math.prod(self.shape):
             numbers[...] = data
-        if self.kind is int and numbers % 1 != 0:
-            raise ValueError(f"this Buffer began as an int, so it cannot hold {data}")
-        self.numbers = numbers
+        self.numbers = self.checked(numbers)
+
+    def checked(self, numbers: Any) -> Any:
+        """This array of floats, if the Buffer can hold it."""
+        if self.kind is int and not numbers.item().is_integer():
+            raise ValueError(f"this Buffer began as an int, so it cannot hold {numbers}")
+        return numbers
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Buffer, (self.data,)

@@ -18,7 +18,6 @@ from autodiff.core.catalogue import OPERATIONS
 from tests.core.test_catalogue import REFERENCE
 from tests.programs import random_program
 
-
 # One element makes straight-line code, and many make array steps.
 sizes = pytest.mark.parametrize("size", [1, 61])
 

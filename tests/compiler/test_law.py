@@ -117,6 +117,8 @@ def history_of(source, seed, wrap):
         seen.append([kind_of(result, [v, *w, *results]) for result in results])
         seen.append([x.data if isinstance(x, Value) else x for x in results])
         seen.append([value.grad for value in values])
+        if call == 0:
+            seen.append([value.forward({v: 1.0, w[1]: 0.5}).tangent for value in values])
         if call == 1:
             w[call].data, outside["scale"] = 0.3, 2.0
         if values and call != 2:

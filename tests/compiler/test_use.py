@@ -94,6 +94,22 @@ def test_an_optimisers_step_with_clipping_and_a_changing_rate(compile, no_fallba
     assert len(traces) == 1
 
 
+def test_map_takes_its_steps_one_after_another(compile):
+    def run(over_rows):
+        w, rng = Value(1.0), np.random.default_rng(0)
+
+        def step(x):
+            w.data += ad.log(x) * ad.uniform(rng) * w.data
+            return w.data
+
+        seen = list(over_rows(step, [1.5, 0.5, 2.0]))
+        with pytest.raises(ad.DomainError):
+            over_rows(step, [2.0, 3.0, -1.0, 4.0])
+        return [*seen, w.data, rng.random()]
+
+    assert run(lambda f, xs: compile(f).map(xs)) == pytest.approx(run(ad.map))
+
+
 # Arguments
 
 
@@ -149,6 +165,23 @@ def test_key_order_and_a_namedtuples_type_are_part_of_the_shape(compile, no_fall
 def test_a_result_is_of_the_same_kind(compile, no_fallback, args):
     result, expected = compile(lambda x, y: x + y)(*args), args[0] + args[1]
     assert repr(result) == repr(expected)
+
+
+def test_whole_numbers_stay_whole(compile):
+    assert repr(compile(lambda n: (n**2, abs(n), n / 2, n**-1))(-2)) == "(4, 2, -1.0, -0.5)"
+    count = ad.Buffer(0)
+
+    def add(x):
+        count.data += x
+
+    with pytest.raises(ValueError, match="began as an int"):
+        compile(add)(0.5)
+    assert count.data == 0
+
+
+def test_a_dual_goes_through_the_function_itself(compile):
+    for examples in ((), (0.0, 0.0)):
+        assert compile(lambda x, y: x * x * y, *examples)(ad.Dual(3.0, 1.0), 2.0).tangent == 12
 
 
 def test_one_value_passed_twice_or_read_from_outside_too(compile):

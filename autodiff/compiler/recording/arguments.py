@@ -24,6 +24,7 @@ _INTEGERS = [np.dtype(code).type for code in np.typecodes["AllInteger"]]
 NUMBERS = frozenset([float, int, Fraction, np.float64, np.float32, np.float16, *_INTEGERS])
 IN_A_LIST = NUMBERS | {bool, np.bool_, Truth}  # A list of bools is data; a lone one is a switch.
 BY_VALUE = IN_A_LIST | {str, bytes, type(None), complex, range, frozenset, type}
+FLOAT = np.dtype(float)
 ROWS = (frozenset([list]), frozenset([tuple]))
 
 
@@ -49,8 +50,11 @@ def describe(arg: Any, values: list[Value]) -> tuple[Shape, Any]:
     kind = type(arg)
     if kind is float:
         return kind, arg
-    if kind is np.ndarray and arg.dtype.kind in "fiub":
-        return (arg.shape, arg.dtype), arg
+    if kind is np.ndarray:
+        if arg.dtype is FLOAT:  # The usual type is left out, as it is slow to hash.
+            return arg.shape, arg
+        if arg.dtype.kind in "fiub":
+            return (arg.shape, arg.dtype), arg
     pieces: list[Any] = []
     shape = _describe(arg, pieces, values)
     if len(pieces) > 1:

@@ -48,7 +48,7 @@ class Results:
             return self._array_maker(list(thing), (len(thing),))
         if isinstance(thing, np.ndarray):
             return self._array_maker(thing.ravel().tolist(), thing.shape, thing)
-        if kind is list and thing and all(type(x) is Plain and x.kind is float for x in thing):
+        if kind is list and thing and all(map(_is_float, thing)):
             self.plain += thing
             stop = len(self.plain)
             return lambda numbers, _: numbers[start:stop].tolist()
@@ -65,8 +65,12 @@ class Results:
 
     def _container_maker(self, thing: Any) -> Maker:
         parts = list(thing.values() if isinstance(thing, dict) else thing)
+        start = len(self.plain)
         makers = list(map(self._maker, parts))
-        # Two shortcuts: for a pair, as from value_and_grad, and for a model's outputs
+        # Shortcuts for the usual results: value_and_grad's, any other pair, and a model's outputs
+        if _is_value_and_gradient(thing):
+            gradient = slice(start + 1, len(self.plain))
+            return lambda numbers, _: (numbers.item(start), numbers[gradient].copy())
         if type(thing) is tuple and len(makers) == 2:
             first, second = makers
             return lambda numbers, values: (first(numbers, values), second(numbers, values))
@@ -89,9 +93,19 @@ class Results:
         start, dtype = len(self.plain), np.result_type(*kinds or [float])
         self.plain += entries
         stop = len(self.plain)
-        if len(shape) == 1 and dtype == np.float64:  # The same as below, but quicker
-            return lambda numbers, _: numbers[start:stop].copy()
         return lambda numbers, _: numbers[start:stop].astype(dtype).reshape(shape)
+
+
+def _is_float(thing: Any) -> bool:
+    return type(thing) is Plain and thing.kind is float
+
+
+def _is_value_and_gradient(thing: Any) -> bool:
+    if type(thing) is not tuple or len(thing) != 2:
+        return False
+    value, gradient = thing
+    is_vector = type(gradient) is np.ndarray and gradient.ndim == 1 and gradient.size > 0
+    return _is_float(value) and is_vector and all(map(_is_float, gradient))
 
 
 def _make_record(kind: type, makers: dict[str, Maker], numbers: Any, values: list[Value]) -> Any:

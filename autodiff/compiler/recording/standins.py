@@ -20,7 +20,7 @@ from autodiff.core.value import Value
 from autodiff.errors import TraceError
 from autodiff.functions.many import where
 
-KEEPS_INTEGERS = (catalogue.add, catalogue.sub, catalogue.mul, catalogue.neg)
+KEEPS_INTEGERS = (catalogue.add, catalogue.sub, catalogue.mul, catalogue.neg, catalogue.abs)
 
 
 def refuse(deed: str, way_out: str) -> NoReturn:
@@ -90,7 +90,8 @@ class Plain(StandIn):
         return self.tracer.apply(op, (self,), int if is_whole else float)
 
     def _binary(self, op: Operation, x: Any, y: Any) -> Any:
-        if _is_whole(x) and _is_whole(y) and op in KEEPS_INTEGERS:
+        is_whole_power = op is catalogue.pow and type(y) is int and y >= 0
+        if _is_whole(x) and _is_whole(y) and (op in KEEPS_INTEGERS or is_whole_power):
             operands = [v if type(v) is Plain else as_float(v) for v in (x, y)]
             return self.tracer.apply(op, operands, int)
         return super()._binary(op, x, y)

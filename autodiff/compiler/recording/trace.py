@@ -106,9 +106,9 @@ def trace(
 
     tokens = seam.observer.set(tracer), inside_a_transform.set(True)
     try:
-        with outside.watching(), Outside({"an argument": stand_ins}).watching():
-            with np.errstate(invalid="ignore"):  # NumPy would warn of the NaNs in our Values.
-                result = f(*stand_ins)
+        quietly = np.errstate(invalid="ignore")  # NumPy would warn of the NaNs in our Values.
+        with outside.watching(), Outside({"an argument": stand_ins}).watching(), quietly:
+            result = f(*stand_ins)
         if tracer.refused is None:
             return _finish(tracer, inputs, argument_values, result)
     except AttributeError as error:
@@ -167,25 +167,13 @@ def _finish(tracer: Tracer, inputs: list[Any], values: list[Argument], result: A
     results = Results(result, tracer.outside.__contains__)
     new = sorted((x for x in results.values if not ledger.is_outside(x)), key=by_index)
     graph = shortcuts.ancestors([parent for x in new for parent in x.parents], tracer.start)
-    shared = set(graph).intersection(new)
-    computed = [value for value in new if value.op]
-    if not shared.isdisjoint(tracer.writer.nodes):  # Written before, these may have been merged.
-        tracer.write_afresh([*graph, *new])
-    node_of = dict(zip(new, tracer.nodes_of(new, watch=shared), strict=True))
-    grads = dict(zip(computed, tracer.inner_grads.read(computed), strict=True))
-
-    outputs, made = tracer.plain_nodes_of(results.plain), []
-    for value in new:
-        is_leaf = value.op is None
-        grad = ledger.grad_of([value])[0] if is_leaf else grads[value]
-        places = results.values[value], len(outputs), len(outputs) + 1
-        made.append(Made(*places, value.label, node_of[value], is_leaf, value in shared))
-        outputs += [node_of[value], grad]
+    outputs, made = _outputs(tracer, results, new, graph)
 
     readers: dict[Value, list[int]] = {x: [] for x in graph if ledger.is_outside(x)}
-    for node, value in ledger.owners.items() if readers else ():
-        if value in readers:
-            readers[value].append(node)
+    if readers:
+        for node, value in ledger.owners.items():
+            if value in readers:
+                readers[value].append(node)
 
     holders, states = _states(tracer, reference)
     draws = [(rng, method) for draw in tracer.draws for rng, method in draw.how]
@@ -202,6 +190,26 @@ def _finish(tracer: Tracer, inputs: list[Any], values: list[Argument], result: A
         len(results.plain),
         tracer.needs_plain_numbers,
     )
+
+
+def _outputs(
+    tracer: Tracer, results: Results, new: list[Value], graph: list[Value]
+) -> tuple[list[int], list[Made]]:
+    """The nodes of a result's plain numbers, and then of each new Value's `.data` and `.grad`."""
+    shared = set(graph).intersection(new)
+    if not shared.isdisjoint(tracer.writer.nodes):  # Written before, these may have been merged.
+        tracer.write_afresh([*graph, *new])
+    nodes = tracer.nodes_of(new, watch=shared)
+    computed = [value for value in new if value.op]
+    grads = dict(zip(computed, tracer.inner_grads.read(computed), strict=True))
+
+    outputs, made = tracer.plain_nodes_of(results.plain), []
+    for value, node in zip(new, nodes, strict=True):
+        is_leaf = value.op is None
+        places = results.values[value], len(outputs), len(outputs) + 1
+        made.append(Made(*places, value.label, node, is_leaf, value in shared))
+        outputs += [node, tracer.ledger.grad_of([value])[0] if is_leaf else grads[value]]
+    return outputs, made
 
 
 def _states(
