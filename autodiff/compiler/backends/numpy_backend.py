@@ -88,25 +88,29 @@ def build(plan: Plan) -> Executable:
     inputs, outputs = memory[plan.inputs], memory[plan.outputs]
     checked = [view(*part) for part in plan.checked]
 
-    @np.errstate(all="log", under="ignore", call=_FloatingPointLog())
     def run(passes: int) -> bool:
-        # `argmax` stops at a NaN, and is several times quicker than `isnan(...).any()`.
-        if inputs.size and math.isnan(feed.item(feed[:passes].argmax())):
-            return False
         try:
             for i in range(passes):
                 inputs[...] = feed[i]
+                # `argmax` stops at a NaN, and is several times quicker than `isnan(...).any()`.
+                if inputs.size and math.isnan(inputs.item(inputs.argmax())):
+                    return False
                 step()
                 results[i] = outputs
-            return _is_finite(results[:passes]) and all(map(_is_finite, checked))
+            return _is_finite(outputs if passes == 1 else results[:passes]) and all(map(_is_finite, checked))
         except UNDEFINED:
             return False
 
+    if not all(isinstance(step, StraightLine) for step in plan.steps):  # Python raises by itself.
+        run = np.errstate(all="log", under="ignore", call=_FloatingPointLog())(run)
     return Executable(buffers, run, source)
 
 
 def _is_finite(numbers: Any) -> bool:
-    return math.isfinite(np.add.reduce(numbers, None))
+    """Whether the largest and the smallest are, which is quicker to ask than `isfinite`."""
+    if not numbers.size:
+        return True
+    return math.isfinite(numbers.item(numbers.argmax())) and math.isfinite(numbers.item(numbers.argmin()))
 
 
 class _FloatingPointLog:
