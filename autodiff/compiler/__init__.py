@@ -1,11 +1,9 @@
-"""From a function of Values to fast code, in stages.
+"""From a function of Values to fast code: a tape, a plan, and an executable.
 
-trace      runs the function once, and writes what it did on a `tape`
-groups     gathers the tape's nodes into array operations, and finds the matrix products
-backward   adds the reverse sweep to the tape, from the catalogue's rules
-layout     gives every group a place in memory, and lists the steps of a `plan`
-back ends  spell the steps: `numpy_backend` as Python, `native` as machine code
+recording/   runs the function once and writes it on a `tape`; `outside` knows what else it reads
+lowering/    gathers the tape's nodes into groups, differentiates them, and lays out a plan
+backends/    spell the plan's steps, as Python on NumPy or as machine code
 
-`program` takes a trace through those stages. A deep, narrow graph skips the layout, and goes to
-`python_backend`, or by way of `stretches` to `native`. The entry points are `compiled` and `mean`.
+`compiled` is the entry point. Its `cache` holds a `traced` for each shape of the arguments, which
+moves numbers between the `stores` and a `runner`. `call` makes the result a node of a larger graph.
 """
