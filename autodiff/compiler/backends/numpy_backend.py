@@ -97,7 +97,9 @@ def build(plan: Plan) -> Executable:
                     return False
                 step()
                 results[i] = outputs
-            return _is_finite(outputs if passes == 1 else results[:passes]) and all(map(_is_finite, checked))
+            return _is_finite(outputs if passes == 1 else results[:passes]) and all(
+                map(_is_finite, checked)
+            )
         except UNDEFINED:
             return False
 
@@ -110,7 +112,9 @@ def _is_finite(numbers: Any) -> bool:
     """Whether the largest and the smallest are, which is quicker to ask than `isfinite`."""
     if not numbers.size:
         return True
-    return math.isfinite(numbers.item(numbers.argmax())) and math.isfinite(numbers.item(numbers.argmin()))
+    return math.isfinite(numbers.item(numbers.argmax())) and math.isfinite(
+        numbers.item(numbers.argmin())
+    )
 
 
 class _FloatingPointLog:

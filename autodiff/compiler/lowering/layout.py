@@ -25,6 +25,10 @@ def add_group(memory: Memory, members: list[int], name: str) -> None:
     """Add the steps that compute a group, and give its nodes their places."""
     tape = memory.tape
     op, domain = tape.ops[members[0]], tape.domains[members[0]]
+    if op in ALIASES:
+        op, members = catalogue.pos, memory.add_aliases(np.array(members)).tolist()
+    if not members:
+        return
     if type(op) is Product:
         _add_product(memory, op, name, domain)
     elif type(op) is Split:
@@ -61,19 +65,10 @@ def add_group(memory: Memory, members: list[int], name: str) -> None:
                 terms = View(terms.offset, (*terms.shape, 1), (*terms.strides, 0))
             out = memory.add_block(nodes, name, domain)
             memory.plan.steps.append(Reduction(catalogue.sum, out, (terms,)))
-        elif op in ALIASES and _lie_ready(memory, operands[0], domain):
-            memory.place[nodes] = memory.place[operands[0]]
         else:
             views = tuple(memory.view(column, domain) for column in operands)
             out = memory.add_block(nodes, name, domain)
-            memory.plan.steps.append(
-                Elementwise(catalogue.pos if op in ALIASES else op, out, views)
-            )
-
-
-def _lie_ready(memory: Memory, nodes: Nodes, domain: int) -> bool:
-    tape = memory.tape
-    return all(x not in tape.constants and tape.domains[x] == domain for x in nodes.tolist())
+            memory.plan.steps.append(Elementwise(op, out, views))
 
 
 def _in_order(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.lowering.plan import CACHE_LINE, Elementwise, Gather, Plan, View
-from autodiff.compiler.tape import Nodes, Product, Tape
+from autodiff.compiler.tape import ALIASES, Nodes, Product, Tape
 from autodiff.core import catalogue
 
 NOWHERE = -1
@@ -21,7 +21,7 @@ MOST_COPIES = 16  # Nodes that lie in more stretches than this are gathered in o
 class Memory:
     """The places of a tape's nodes in a plan, to which it adds the steps that move them."""
 
-    def __init__(self, tape: Tape, products: Sequence[Product]) -> None:
+    def __init__(self, tape: Tape, groups: Sequence[list[int]]) -> None:
         self.tape, self.plan = tape, Plan()
         self.place = np.full(len(tape.ops), NOWHERE)
         self._wanted_at = np.full(len(tape.ops), NOWHERE)
@@ -30,10 +30,20 @@ class Memory:
         self._is_constant[list(tape.constants)] = True
         self._rows: dict[Any, View] = {}
 
+        # Another name for a node needs no place of its own.
+        self._origin = np.arange(len(tape.ops))
+        ops = [tape.ops[nodes[0]] for nodes in groups]
+        for nodes, op in zip(groups, ops, strict=True):
+            if op in ALIASES and type(nodes) is list:
+                named = np.array([tape.operands[node][0] for node in nodes])
+                fits = self._domain[named] == tape.domains[nodes[0]]
+                self._origin[np.array(nodes)[fits]] = self._origin[named[fits]]
+
         # A product whose last row is all ones (the biases') finds them right after its operand.
         self._ones_wanted = np.zeros(len(tape.ops), int)
-        for right in (product.right for product in products if self._ends_in_ones(product.right)):
-            np.maximum.at(self._ones_wanted, right[-2, 0], right.shape[1])
+        for right in (op.right for op in ops if type(op) is Product):
+            if self._ends_in_ones(right):
+                np.maximum.at(self._ones_wanted, self._origin[right[-2, 0]], right.shape[1])
         self._ones_after = np.full(len(tape.ops), NOWHERE)
 
     # Making room
@@ -52,6 +62,14 @@ class Memory:
         self.place[nodes] = offset + rows
         return View.dense(offset, len(nodes), *self.shape(domain))
 
+    def add_aliases(self, nodes: Nodes) -> Nodes:
+        """Give these other names for nodes their places. Return those that need a copy instead."""
+        origins = self._origin[nodes]
+        self.store_constants(list(set(origins[self._is_constant[origins]].tolist())))
+        self.place[nodes] = self.place[origins]
+        lacking: Nodes = nodes[origins == nodes]
+        return lacking
+
     def append(self, nodes: list[int], name: str) -> int:
         """The offset of new memory for some single numbers, right after all that there is."""
         offset = self.plan.allocate(len(nodes), name, align=1)
@@ -65,7 +83,7 @@ class Memory:
     def reserve(self, nodes: Nodes, name: str, domain: int = 0) -> int:
         """The offset of a block in which these nodes should end up. `collect` completes it."""
         width = self.tape.width(domain)
-        offset = self._allocate(len(nodes), width, name)
+        offset, nodes = self._allocate(len(nodes), width, name), self._origin[nodes]
         fits = self._domain[nodes] == domain
         self._wanted_at[nodes[fits]] = offset + width * np.flatnonzero(fits)
         return offset
@@ -75,11 +93,11 @@ class Memory:
         for target, source in self.moves(nodes, offset, domain):
             self.copy(source, target)
         block = View.dense(offset, len(nodes), self.tape.width(domain))
-        self._rows[nodes.shape, nodes.tobytes(), domain] = block
+        self._rows[nodes.shape, self._origin[nodes].tobytes(), domain] = block
 
     def moves(self, nodes: Nodes, offset: int, domain: int) -> list[tuple[View, View]]:
         """The (target, source) pairs of the copies that would bring these nodes to a block."""
-        width = self.tape.width(domain)
+        width, nodes = self.tape.width(domain), self._origin[nodes]
         shift = self.place[nodes] - offset - width * np.arange(len(nodes))
         shift[self._is_constant[nodes] | (self._domain[nodes] != domain)] = self.plan.size
         astray = np.flatnonzero(shift)
@@ -98,8 +116,9 @@ class Memory:
     def store_constants(self, nodes: Sequence[int]) -> None:
         """Give a place to those of these nodes that are constants and have none."""
         new = [x for x in nodes if x in self.tape.constants and self.place[x] == NOWHERE]
-        offset = self.plan.store([self.tape.constants[node] for node in new])
-        self.place[new] = offset + np.arange(len(new))
+        if new:
+            offset = self.plan.store([self.tape.constants[node] for node in new])
+            self.place[new] = offset + np.arange(len(new))
 
     def _allocate(self, count: int, width: int, name: str) -> int:
         # Rows that start at multiples of their width are the quickest to gather.
@@ -134,6 +153,7 @@ class Memory:
 
     def rows(self, nodes: Nodes, domain: int) -> View:
         """These nodes, followed by one axis that runs over the whole domain."""
+        nodes = self._origin[nodes]
         key = nodes.shape, nodes.tobytes(), domain
         if key not in self._rows:
             if nodes.ndim == 2:
@@ -168,7 +188,7 @@ class Memory:
 
     def gathered(self, nodes: Nodes, domain: int) -> View:
         """A copy of these nodes in a new block, each spread over the whole domain."""
-        flat, width = nodes.ravel(), self.tape.width(domain)
+        flat, width = self._origin[nodes.ravel()], self.tape.width(domain)
         places, domains, is_constant = self.place[flat], self._domain[flat], self._is_constant[flat]
         # Constants, and nodes that lack an axis, first need whole rows of their own.
         lacking = [(domains == own) & ~is_constant for own in set(domains.tolist()) - {domain}]

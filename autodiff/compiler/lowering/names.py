@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from autodiff.compiler.lowering.groups import Groups
-from autodiff.compiler.tape import Nodes, Product, Tape
+from autodiff.compiler.tape import ALIASES, Nodes, Product, Tape
 
 
 class GroupName(NamedTuple):
@@ -40,16 +40,18 @@ def name_groups(
         if node in adjoints:
             adjoint_names.setdefault(adjoints[node], f"d_{name}")
 
-    for position, nodes in enumerate(arguments):
-        if nodes.size:
-            name_adjoint(nodes.item(0), name_of_argument(position))
+    firsts = {xs.item(0): name_of_argument(i) for i, xs in enumerate(arguments) if xs.size}
+    for node, name in firsts.items():
+        name_adjoint(node, name)
 
     names, headings = [], {True: "Forward", False: "Backward"}
     for nodes in groups:
         node = nodes[0]
         is_forward = node < all_groups.backward_from
         op, weights = tape.ops[node], None
-        if node in adjoint_names:
+        if op in ALIASES and tape.operands[node][0] in firsts:
+            name = firsts[tape.operands[node][0]]
+        elif node in adjoint_names:
             name = adjoint_names[node]
         elif is_forward and type(op) is Product:
             layer = layer_of[node] = next(layers)

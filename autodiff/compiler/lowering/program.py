@@ -13,7 +13,7 @@ from autodiff.compiler.lowering import layout, names, stretches, updates
 from autodiff.compiler.lowering.groups import Chain, Groups, is_single, is_wide
 from autodiff.compiler.lowering.memory import Memory
 from autodiff.compiler.lowering.plan import Plan, View
-from autodiff.compiler.tape import Nodes, Product, Stack, Tape
+from autodiff.compiler.tape import Nodes, Stack, Tape
 from autodiff.core.operation import Operation
 
 LONG_STACK = 32  # Nodes. From here on they are computed where the stack wants them.
@@ -68,7 +68,7 @@ def lower(program: Program, for_native: bool) -> tuple[Plan, Places]:
         tape, _with_chains_joined(tape, program.groups.needed_for(roots))
     )
     ops = [tape.ops[nodes[0]] for nodes in groups]
-    memory = Memory(tape, [op for op in ops if type(op) is Product])
+    memory = Memory(tape, groups)
     plan = memory.plan
 
     before = [
