@@ -179,7 +179,9 @@ def _finish(tracer: Tracer, inputs: list[Any], values: list[Argument], result: A
     draws = [(rng, method) for draw in tracer.draws for rng, method in draw.how]
     inputs.append(np.concatenate([np.zeros(0, int), *(draw.nodes for draw in tracer.draws)]))
     return Trace(
-        Program(tracer.groups, states, inputs, outputs + tracer.checked),
+        Program(
+            tracer.groups, states, inputs, outputs + sorted(set(tracer.checked) - set(outputs))
+        ),
         holders,
         [(*how, len(list(run))) for how, run in itertools.groupby(draws)],
         results.make,
