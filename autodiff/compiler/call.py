@@ -37,12 +37,13 @@ class Calls:
         self.made = [made for made in trace.made if not made.is_leaf]
         self._references = [reference for reference, _ in trace.parents]
         self._leaves = [made for made in trace.made if made.is_leaf]
-        # The nodes through which the tape reads each parent. A leaf in the result is one too.
-        self.readers = [nodes for _, nodes in trace.parents] + [[x.node] for x in self._leaves]
         self._are_fixed = not (self._leaves or int in map(type, self._references))
         program, tape = trace.program, trace.program.groups.tape
         live = tape.live(made.node for made in self.made)
         read = {x for node in live for x in tape.reads(node)} | {x.node for x in self.made}
+        # The nodes through which the results read each parent. A leaf in the result is one too.
+        readers = [nodes for _, nodes in trace.parents] + [[x.node] for x in self._leaves]
+        self.readers = [[node for node in nodes if node in read] for nodes in readers]
         self.needed = [
             i for i, part in enumerate(program.state) if not read.isdisjoint(part.old or ())
         ]

@@ -99,6 +99,17 @@ def test_a_missing_slope_is_an_error_only_if_it_matters(compile):
     assert w.grad == 2
 
 
+def test_it_is_swept_forward_though_it_read_a_weight_again_after_setting_it(compile):
+    w, memory = Value(3.0), ad.Buffer(5.0)
+
+    def f():
+        before = w * w
+        w.data = memory.data
+        return before, (w * w).data
+
+    assert compile(f)()[0].forward({w: 1.0}).tangent == 6
+
+
 def test_calls_in_a_chain(compile, no_fallback):
     def gradient(wrap):
         w = [Value(0.3), Value(-0.8)]
