@@ -254,3 +254,43 @@ def test_a_model_that_counts_its_calls_is_not_frozen():
 
     with pytest.warns(UserWarning, match="changes .*calls"):
         assert nn.predict(Counting(1, None), np.ones(50))[-1] == 0
+
+
+@pytest.mark.parametrize("batch_size", [3, 200])
+def test_a_descent_matches_a_loop_by_hand_and_leaves_the_values_alone(batch_size):
+    w, other, x = Value(7.0), Value(2.0), np.linspace(0, 1, 300)
+    w.grad, other.grad = 5.0, 6.0
+    mean = ad.compile_mean(lambda x: (w * x - other) ** 2, [w], 0.0, backend="numpy")
+
+    def update(weight, grad, remembered, step, total):
+        velocity = remembered[0] / 2 + grad
+        return weight - velocity / step, [velocity]
+
+    rows = np.arange(2 * batch_size).reshape(2, -1) % 300
+    rows[1, 2:] = -1
+    state, weight, velocity = np.array([[1.0], [0.5]]), 1.0, 0.5
+    descent = mean.descent(update, 1, batch_size)
+    assert descent.run(state, 4, [x], rows) is not None
+    for step, row in enumerate(rows, start=5):
+        batch = x[row[row >= 0]]
+        velocity = velocity / 2 + np.mean(2 * (weight * batch - 2) * batch)
+        weight -= velocity / step
+    assert state.ravel() == pytest.approx([weight, velocity])
+    assert descent.run(state, 6, [1e200 * x], rows) is None
+    assert state.ravel() == pytest.approx([weight, velocity])
+    assert (w.data, w.grad, other.data, other.grad) == (7, 5, 2, 6)
+
+
+def test_a_descent_assigns_and_a_gradient_does_not():
+    w, seen = Value(1.0), Value(0.0)
+
+    def f(x):
+        ad.assign(seen, seen + x)
+        return w * x
+
+    mean = ad.compile_mean(f, [w], 0.0, backend="numpy")
+    assert mean.value_and_grad([1.0, 3.0])[0] == 2 and seen.data == 0
+    mean.descent(lambda w, *_: (w, []), 0, 1).run(np.ones((1, 1)), 0, [[1.0, 3.0]], [[0], [1]])
+    assert seen.data == 4
+    with pytest.raises(ad.TraceError, match="several examples"):
+        mean.descent(lambda w, *_: (w, []), 0, 2)

@@ -128,3 +128,19 @@ def test_the_warning_of_slow_training_points_at_the_caller():
     with pytest.warns(UserWarning, match="recorded graph") as caught:
         nn.predict(model, X)
     assert caught[0].filename == __file__
+
+
+def test_divergence_in_a_batch_of_many_chunks_names_the_step(monkeypatch):
+    monkeypatch.setattr(nn.training.trainer, "CHUNK_ROWS", (8, 8))
+    model, options = nn.MLP.from_arrays([[[1.0]]], [[0.0]]), {"epochs": 50, "batch_size": 20}
+    with pytest.raises(ad.DomainError, match="step 16 "):
+        train(model, [1] * 20, [0] * 20, lr=1e10, loss=nn.squared_error, **options)
+    assert model([1]).data == pytest.approx((1 - 2e10) ** 15)
+
+
+def test_it_says_so_if_most_steps_must_run_recorded():
+    def loss(z, y):
+        return ad.where(y > 5, ad.sqrt(0 * z), z * z)
+
+    with pytest.warns(UserWarning, match="missing slope"):
+        train(nn.MLP(2, [1], rng=0), loss=loss, lr=0.01, epochs=30)
