@@ -418,6 +418,8 @@ class Tape:
             for power in (square, root):
                 if self.constants.get(y) == power.exponent:
                     return self.apply(power, x)
+        if op is catalogue.less and y == self.zero and self._is_never_negative(x):
+            return self.zero
         if op is catalogue.where and x in self.constants:
             return operands[1] if self.constants[x] else y
         if op is neg and self.ops[x] is neg:
@@ -427,6 +429,16 @@ class Tape:
         if op is catalogue.sum or op is catalogue.dot:
             return self._inside_its_loop(op, operands)
         return x if op is pos or (y == self.one and op in (div, catalogue.pow)) else None
+
+    def _is_never_negative(self, node: int) -> bool:
+        """Whether a node is `where(x < 0, c, x)` for some c ≥ 0, as a checked label is."""
+        if self.ops[node] is catalogue.stop_gradient:
+            (node,) = self.operands[node]
+        if self.ops[node] is not catalogue.where:
+            return False
+        test, instead, x = self.operands[node]
+        is_test = self.ops[test] is catalogue.less and self.operands[test] == (x, self.zero)
+        return is_test and self.constants.get(instead, -1) >= 0
 
     def _inside_its_loop(self, op: Operation, operands: tuple[int, ...]) -> int | None:
         """A sum over a loop's results, as a Total: they need not leave the loop one by one."""

@@ -134,7 +134,7 @@ def _add_split(memory: Memory, split: Split, name: str, domain: int) -> None:
 
 def _alias_or_copy(memory: Memory, source: View, nodes: Nodes, name: str, domain: int) -> None:
     if source.strides[1:] == View.dense(0, *source.shape[1:]).strides:
-        memory.place[nodes] = source.offset + source.strides[0] * np.arange(len(nodes))
+        memory.add_stacks(nodes, source)
     else:
         memory.copy(source, memory.add_block(nodes, name, domain))
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.lowering.plan import CACHE_LINE, Elementwise, Gather, Plan, View
-from autodiff.compiler.tape import ALIASES, Nodes, Product, Tape
+from autodiff.compiler.tape import ALIASES, Nodes, Product, Stack, Tape
 from autodiff.core import catalogue
 
 NOWHERE = -1
@@ -44,6 +44,10 @@ class Memory:
         for right in (op.right for op in ops if type(op) is Product):
             if self._ends_in_ones(right):
                 np.maximum.at(self._ones_wanted, self._origin[right[-2, 0]], right.shape[1])
+        for node in reversed(np.flatnonzero(self._ones_wanted).tolist()):
+            if type(tape.ops[node]) is Stack:  # It will lie where its operands do.
+                count = self._ones_wanted[node] * len(tape.operands[node])
+                np.maximum.at(self._ones_wanted, self._origin[tape.operands[node][0]], count)
         self._ones_after = np.full(len(tape.ops), NOWHERE)
 
     # Making room
@@ -61,6 +65,12 @@ class Memory:
                 self._ones_after[nodes] = self.plan.store(np.ones(ones), align=1)
         self.place[nodes] = offset + rows
         return View.dense(offset, len(nodes), *self.shape(domain))
+
+    def add_stacks(self, nodes: Nodes, source: View) -> None:
+        """Let some Stacks lie where their operands do, each in one stretch of `source`."""
+        self.place[nodes] = source.offset + source.strides[0] * np.arange(len(nodes))
+        firsts = self._origin[[self.tape.operands[node][0] for node in nodes.tolist()]]
+        self._ones_after[nodes] = self._ones_after[firsts]
 
     def add_aliases(self, nodes: Nodes) -> Nodes:
         """Give these other names for nodes their places. Return those that need a copy instead."""
@@ -91,6 +101,7 @@ class Memory:
     def collect(self, nodes: Nodes, offset: int, domain: int = 0) -> None:
         """Copy into a reserved block those of its nodes that could not be computed there."""
         for target, source in self.moves(nodes, offset, domain):
+            self.plan.name(target.offset, target.span.stop - target.offset, "result")
             self.copy(source, target)
         block = View.dense(offset, len(nodes), self.tape.width(domain))
         self._rows[nodes.shape, self._origin[nodes].tobytes(), domain] = block
