@@ -15,6 +15,7 @@ import pytest
 
 import autodiff as ad
 from autodiff import Value
+from autodiff.compiler.recording import limit
 
 Pair, Swapped = namedtuple("Pair", "a b"), namedtuple("Swapped", "b a")
 
@@ -274,13 +275,16 @@ def test_floating_point_flags_in_a_matrix_product_are_no_trouble(backend):
 
 
 @pytest.mark.parametrize("wide", [False, True])
-def test_a_graph_past_the_limit_is_refused_while_it_is_recorded(wide):
+def test_a_graph_past_the_limit_is_refused_while_it_is_recorded(wide, monkeypatch):
+    monkeypatch.setattr(limit, "MOST_NODES", 50_000)
+    monkeypatch.setattr(limit, "MOST_OPERANDS", 400_000)
+
     def too_long(x):
         other = threading.Thread(target=ad.compile, args=(ad.sin, 1.0))  # Its end lifts no limit.
         other.start()
         other.join()
-        terms = [x] * 100_000
-        for _ in range(500 if wide else 6_000_000):
+        terms = [x] * 1000
+        for _ in range(500 if wide else 200_000):
             ad.sum(terms) if wide else -x
         pytest.fail("the recording was not stopped")
 
