@@ -29,6 +29,7 @@ from autodiff.compiler.traced import TROUBLE, Traced
 from autodiff.core.backstage import seam
 from autodiff.core.backstage.coercion import Number
 from autodiff.core.backstage.copying import inside_a_transform
+from autodiff.core.value import Value
 from autodiff.errors import DomainError, TraceError
 from autodiff.functions.structure import NUMBER, flatten
 
