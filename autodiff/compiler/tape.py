@@ -22,7 +22,8 @@ from numpy.typing import NDArray
 
 from autodiff.core import catalogue
 from autodiff.core.catalogue import add, div, mul, neg, pos, sub
-from autodiff.core.operation import UNDEFINED, Operation
+from autodiff.core.operation import Operation
+from autodiff.errors import UNDEFINED
 
 Nodes = NDArray[np.intp]
 

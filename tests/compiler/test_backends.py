@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import autodiff as ad
-from autodiff.compiler.backends.choice import build_plan
+from autodiff.compiler.backends.choice import build
 from autodiff.compiler.lowering.plan import (
     Elementwise,
     Gather,
@@ -57,7 +57,7 @@ class Bench:
         return view
 
     def check(self, backend):
-        executable = build_plan(self.plan, backend)
+        executable = build(self.plan, native=backend == "native")
         assert executable.run(1)
         for step, (view, expected) in zip(self.plan.steps, self.expected, strict=True):
             assert executable.buffers.memory[view.span] == pytest.approx(expected), step

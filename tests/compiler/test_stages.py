@@ -6,17 +6,18 @@ import pytest
 import autodiff as ad
 import nn
 from autodiff.compiler.backends.native import kernels, machine, reductions
-from autodiff.compiler.lowering import stretches
-from autodiff.compiler.lowering.groups import Groups
 from autodiff.compiler.lowering.plan import Gather, MatrixProduct
-from autodiff.compiler.lowering.program import Program
-from autodiff.compiler.recording.trace import trace
+from autodiff.compiler.lowering.program import lower
 from tests.nn.zoo import specimen
 
 
-def operations(recorded):
-    tape = recorded.tape
-    return [tape.ops[node].name for node in tape.live(recorded.outputs) if tape.ops[node]]
+def trace(f, args):
+    return ad.compile(f).trace_for(*args).trace.program
+
+
+def operations(program):
+    tape = program.groups.tape
+    return [tape.ops[node].name for node in tape.live(program.outputs)]
 
 
 def test_the_tape_drops_dead_and_repeated_nodes():
@@ -35,10 +36,8 @@ def test_a_sum_of_products_is_a_dot_however_it_is_written():
 
 
 def test_independent_nodes_of_one_operation_make_a_group():
-    recorded = trace(lambda x: [v.sin().sin() for v in x], [np.ones(5)])
-    groups = Groups(recorded.tape, recorded.arguments)
-    groups.extend(recorded.outputs)
-    assert list(map(len, groups.members)) == [5, 5]
+    program = trace(lambda x: [v.sin().sin() for v in x], [np.ones(5)])
+    assert list(map(len, program.groups.needed_for(program.outputs))) == [5, 5]
 
 
 def test_a_perceptron_is_one_product_a_layer_each_way_and_gathers_nothing():
@@ -47,7 +46,8 @@ def test_a_perceptron_is_one_product_a_layer_each_way_and_gathers_nothing():
     for line in ("z1 = W1 @ x", "z2 = W2 @ h1", "d_h2 = W3.T @ d_z3", "d_z1 = d_h1_part * slope1"):
         assert line in fast.source
     assert fast.source.count(" @ ") == 6
-    plan, _, _ = Program(trace(model, [np.ones(4)])).lay_out(batch=32)
+    program = trace(lambda x: [z.data for z in model(x)], [np.ones(4)])
+    plan, _ = lower(program.for_rows(32), for_native=False)
     kinds = [type(step) for step in plan.steps]
     assert kinds.count(MatrixProduct) == 3 and Gather not in kinds
 
@@ -59,8 +59,8 @@ def test_a_deep_narrow_graph_is_straight_line_code_that_is_built_once():
         return x
 
     assert "numpy" not in ad.compile(f, 1.0).source
-    steps = stretches.plan_for(Program(trace(f, [1.0]))).steps
-    assert len(steps) <= 4
+    plan, _ = lower(trace(f, [1.0]), for_native=True)
+    assert len(plan.steps) <= 4
 
 
 @pytest.mark.parametrize("width", [2, 4])

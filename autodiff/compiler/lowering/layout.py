@@ -34,8 +34,7 @@ def add_group(memory: Memory, members: list[int], name: str) -> None:
     elif type(op) is Split:
         _add_split(memory, op, name, domain)
     elif type(op) is Take:
-        turns = [tape.operands[node][1:] for node in members]
-        nodes, operands = _in_order(memory, members, turns)
+        nodes, operands = _in_order(memory, members, [tape.operands[x][1:] for x in members])
         table = memory.rows(np.array(tape.operands[members[0]][:1]), op.axis).axes(1)
         positions = memory.flat(operands[0], domain)
         out = View.dense(memory.add_block(nodes, name, domain).offset, *positions.shape)
@@ -43,9 +42,9 @@ def add_group(memory: Memory, members: list[int], name: str) -> None:
     elif type(op) is Scatter:
         named, numbers = np.split(np.array(tape.operands[members[0]]), 2)
         order = np.argsort(memory.place[named], kind="stable")
-        views = memory.flat(named[order], op.over), memory.flat(numbers[order], op.over)
+        pair = memory.flat(named[order], op.over), memory.flat(numbers[order], op.over)
         out = memory.add_block(np.array(members), name, domain).axes(1)
-        memory.plan.steps.append(ScatterAdd(out, views))
+        memory.plan.steps.append(ScatterAdd(out, pair))
     elif type(op) is Variadic:
         for alike in _of_like_length(members, tape.operands):
             _add_reduction(memory, op, alike, name, domain)
