@@ -6,6 +6,7 @@ trouble, it changes nothing, and the function itself is called: that cannot brea
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import threading
@@ -74,7 +75,7 @@ def compile(
         return functools.partial(compile, backend=backend, static=static)
     compiled = Compiled(f, backend, example_args, static)  # type: ignore[arg-type]
     if example_args:
-        compiled.trace_for(*example_args)
+        compiled._check_examples()
     return compiled
 
 
@@ -185,13 +186,32 @@ class Compiled:
 
     def is_repeatable(self) -> bool:
         """Whether all that the function read from outside is as it was when it was last traced."""
-        return any(traced.outside.change() is None for traced in self._last_traces())
+        traces = self._last_traces() or ([self.trace_for(*self._last[0])] if self._last else [])
+        return any(traced.outside.change() is None for traced in traces)
 
     def draws(self) -> bool:
         """Whether the function called `ad.uniform` or `ad.normal`, as it was last traced."""
         return any(traced.trace.draws for traced in self._last_traces())
 
     # Tracing
+
+    def _check_examples(self) -> None:
+        """Raise now what tracing would. If `f` runs on Values, as most do, write no tape yet."""
+        assert self._examples is not None
+        args, static = self._examples.args, self._static_places
+        self._last = args, {}
+        try:
+            outside = self._outside_for(describe_call(args, {}, static)[0])
+            rehearsal = examples.rehearsal(self._f, args, static)
+            if not trace(rehearsal, (), (), outside).needs_plain_numbers:
+                return
+        except (
+            TypeError,
+            ArithmeticError,
+        ):  # It may want plain numbers, or the leaves' present ones.
+            pass
+        with contextlib.suppress(DomainError):
+            self.trace_for(*args)
 
     def _traced(self, shape: Hashable, args: Sequence[Any], kwargs: dict[str, Any]) -> Traced:
         with self._tracing:

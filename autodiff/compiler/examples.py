@@ -6,6 +6,7 @@ its arguments as Values, as in `x.sin()`.
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from autodiff.arrays.containers import require_no_masked_entry, require_plain_me
 from autodiff.arrays.dispatch import is_array
 from autodiff.compiler.recording import limit
 from autodiff.compiler.recording.arguments import like, substitute, values_in
-from autodiff.compiler.recording.standins import Plain
+from autodiff.compiler.recording.standins import Argument, Plain
 from autodiff.core.backstage import seam
 from autodiff.core.backstage.coercion import is_number
 from autodiff.core.backstage.node import history, next_index
@@ -102,6 +103,20 @@ def call_on_values(f: Callable[..., Any], args: Sequence[Any], static: Container
         if node.index < start or not linked.isdisjoint(node.parents):
             linked.add(node)
     return _with_floats(result, linked)
+
+
+def rehearsal(f: Callable[..., Any], args: Sequence[Any], static: Container[Any]) -> Any:
+    """A function that calls `f` with a Value of no number for each of the arguments', in vain."""
+
+    def unknown(x: Any) -> Any:
+        if isinstance(x, np.ndarray):
+            return np.fromiter(map(unknown, x.flat), object, x.size).reshape(x.shape)
+        return Argument.from_parts(math.nan)
+
+    def rehearse() -> None:
+        f(*(arg if i in static else substitute(arg, unknown) for i, arg in enumerate(args)))
+
+    return rehearse
 
 
 def _as_traced(x: Any) -> Any:

@@ -120,3 +120,25 @@ def test_calls_in_a_chain(compile, no_fallback):
         return [leaf.grad for leaf in w]
 
     assert gradient(compile) == pytest.approx(gradient(lambda f: f))
+
+
+@pytest.mark.parametrize("sweeps_inside", [False, True])
+def test_results_that_feed_one_another_through_loops_get_their_own_grads(sweeps_inside):
+    def outcome(decorate):
+        w = Value(0.5)
+
+        @decorate
+        def f(xs):
+            scale = w * 1
+            hidden = ad.map(lambda x: ad.tanh(scale * x), xs)
+            loss = ad.sum(ad.map(lambda h: h * h, hidden)) + ad.grad(lambda t: t * scale)(1.0)
+            if sweeps_inside:
+                loss.backward()
+            return [loss, scale, *hidden]
+
+        results = f([1.0, 2.0, 3.0])
+        if not sweeps_inside:
+            results[0].backward()
+        return [value.grad for value in (w, *results)]
+
+    assert outcome(ad.compile) == pytest.approx(outcome(lambda f: f))

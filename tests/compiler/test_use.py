@@ -237,7 +237,7 @@ def test_a_refusal_changes_nothing():
     assert (w.data, w.grad, rng.random()) == (1, 0, np.random.default_rng(0).random())
 
 
-def test_an_inner_grad_beside_a_loop_is_right_or_refused(compile):
+def test_an_inner_grad_beside_a_loop_is_right(compile):
     w = Value(2.0)
 
     def f(xs, through_a_loop):
@@ -247,8 +247,7 @@ def test_an_inner_grad_beside_a_loop_is_right_or_refused(compile):
         return penalty.grad, ys[1].grad
 
     assert compile(f)([1.0, 2.0], False) == (3, 8)
-    with pytest.raises(ad.TraceError, match="went into an ad.map"):
-        compile(f)([1.0, 2.0], True)
+    assert compile(f)([1.0, 2.0], True) == (3, 8)
     with pytest.raises(ad.TraceError, match="ad.pick"):
         compile(lambda i: ad.pick([w, w], i).grad)(0)
 

@@ -1,73 +1,61 @@
-"""The `.grad` of a Value that the traced function computed.
+"""The `.grad` of a Value that the function computed.
 
-The tape merges nodes, so such a Value may have no adjoint of its own there. If its `.grad` is
-wanted, the graph is written and swept once more, with that Value kept apart.
+The tape merges nodes, so such a Value has an adjoint of its own only if it is kept apart from the
+start. A trace notes the Values that should have been, and the function is traced once more.
 """
 
-from __future__ import annotations
+from collections.abc import Iterable, Mapping, Set
 
-from collections.abc import Sequence
-from typing import Any
-
-from autodiff.compiler.lowering.backward import differentiate
-from autodiff.compiler.recording.standins import refuse
-from autodiff.compiler.tape import watched
-from autodiff.core.backstage import shortcuts
+from autodiff.compiler.tape import Tape, leaf, watched
 from autodiff.core.value import Value
 
 
 class InnerGrads:
-    """A computed Value's `.grad` is that of the last sweep to reach it, unless it was set since."""
+    """Values are known from one trace to the next by their age: their index, less the first.
 
-    def __init__(self, tracer: Any) -> None:
-        self._tracer = tracer
-        # Each sweep's root, and the adjoints found so far: None for a Value that it did not reach
-        self._sweeps: list[tuple[Value, dict[Value, int | None]]] = []
-        # The node that a `.grad` was set to, and how many sweeps came before that
-        self._set: dict[Value, tuple[int, int]] = {}
+    Attributes:
+        nodes: The node of each Value that is kept apart.
+        missed: The ages of the Values that should have been, and were not.
+    """
 
-    def note_sweep(self, root: Value) -> None:
-        """Hear of `root.backward()`."""
-        self._sweeps.append((root, {root: self._tracer.tape.one}))
+    def __init__(self, tape: Tape, start: int, ages: Set[int]) -> None:
+        self._tape, self._start = tape, start
+        self._indexes = {start + age for age in ages}
+        self.nodes: dict[Value, int] = {}
+        self.missed: set[int] = set()
+        self._grads: dict[Value, int] = {}
+        self._known: set[Value] = set()  # Those whose `.grad` was set since the last sweep
+        self._newest_root = 0
+
+    def to_keep_apart(self, values: Iterable[Value]) -> set[Value]:
+        """Those of the Values that an earlier trace missed."""
+        return {x for x in values if x.index in self._indexes} if self._indexes else set()
+
+    def keep_apart(self, value: Value, node: int) -> int:
+        """A node for this Value alone, if it needs one, in place of the node that computes it."""
+        if value.index in self._indexes:
+            node = self.nodes[value] = self._tape.alias(watched, node)
+        return node
+
+    def require_apart(self, values: Iterable[Value]) -> None:
+        """Note that these Values need adjoints of their own."""
+        self.missed.update(x.index - self._start for x in values if x.index not in self._indexes)
+
+    def note_sweep(self, root: Value, adjoints: Mapping[int, int]) -> None:
+        """Take on the adjoints from a `backward()`."""
+        reached = {value: adjoints[node] for value, node in self.nodes.items() if node in adjoints}
+        self._grads.update(reached)
+        self._known, self._newest_root = set(), max(self._newest_root, root.index)
+        self.write(root, self._tape.one)
 
     def write(self, value: Value, node: int) -> None:
-        """Hear that a `.grad` is set."""
-        self._set[value] = node, len(self._sweeps)
+        """Note what a Value's `.grad` was set to."""
+        self._grads[value] = node
+        self._known.add(value)
 
-    def read(self, values: Sequence[Value], more_to_come: bool = False) -> list[int]:
-        """The nodes for these Values' `.grad`. With more to come, one sweep serves them all."""
-        grads = []
-        for value in values:
-            grad, since = self._set.get(value, (self._tracer.tape.zero, 0))
-            for root, adjoints in reversed(self._sweeps[since:]):
-                if value not in adjoints and value.index < root.index:
-                    adjoints.update(self._sweep_again(root, values, more_to_come))
-                if (adjoint := adjoints.get(value)) is not None:
-                    grad = adjoint
-                    break
-            grads.append(grad)
-        return grads
-
-    def _sweep_again(
-        self, root: Value, values: Sequence[Value], more_to_come: bool
-    ) -> dict[Value, int | None]:
-        tracer, tape = self._tracer, self._tracer.tape
-        graph = shortcuts.ancestors([root], tracer.start)
-        computed = {value for value in graph if value.op and value.index > tracer.start}
-        given, fixed = computed & tracer.given_nodes.keys(), tracer.fixed_in(computed)
-        if not fixed.isdisjoint(values):
-            refuse(
-                "needs the .grad of a Value that went into an ad.map or a transform",
-                "take that derivative with ad.grad; or, in a result, return the Value's .data",
-            )
-        wanted = computed - fixed if more_to_come else computed.intersection(values)
-        found: dict[Value, int | None] = dict.fromkeys(values)
-        if wanted:
-            writer = tracer.new_writer()
-            for value in wanted & given:
-                writer.nodes[value] = tape.alias(watched, writer.nodes[value])
-            writer.write([root], wanted)
-            nodes = {value: writer.nodes[value] for value in wanted}
-            adjoints = differentiate(tracer.groups, {writer.nodes[root]: tape.one}, nodes.values())
-            found.update({value: adjoints.get(node, tape.zero) for value, node in nodes.items()})
-        return found
+    def read(self, value: Value) -> int:
+        """The node for a Value's `.grad`. If the Value was missed, it only holds the place."""
+        if value not in self._known and value.index <= self._newest_root:
+            self.require_apart([value])
+        # Never a constant, so that the function makes the same Values in both traces.
+        return self._tape.alias(leaf, self._grads.get(value, self._tape.zero))

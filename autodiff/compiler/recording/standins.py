@@ -90,6 +90,8 @@ class Plain(StandIn):
         return self.tracer.apply(op, (self,), int if is_whole else float)
 
     def _binary(self, op: Operation, x: Any, y: Any) -> Any:
+        if self.kind is float and type(x) in _USUAL and type(y) in _USUAL:  # A shortcut
+            return self.tracer.apply_to_floats(op, x, y)
         is_whole_power = op is catalogue.pow and type(y) is int and y >= 0
         if _is_whole(x) and _is_whole(y) and (op in KEEPS_INTEGERS or is_whole_power):
             operands = [v if type(v) is Plain else as_float(v) for v in (x, y)]
@@ -109,6 +111,9 @@ class Plain(StandIn):
         if is_users(sys._getframe(1).f_code.co_filename):
             self.tracer.needs_plain_numbers = True
         return self.kind
+
+
+_USUAL = (Plain, float, int)
 
 
 def _is_whole(x: Any) -> bool:

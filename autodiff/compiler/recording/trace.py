@@ -25,8 +25,11 @@ from autodiff.core.backstage.copying import inside_a_transform
 from autodiff.core.backstage.node import by_index
 from autodiff.core.backstage.seam import Part
 from autodiff.core.value import Value
+from autodiff.errors import TraceError
 from autodiff.functions.state import Buffer
 from autodiff.functions.structure import Structure, flatten
+
+MOST_TRACES = 4  # Of one call, to find the Values whose `.grad` it needs
 
 # A Value from outside the function, or the position of one among the Values in its arguments
 Reference = Value | int
@@ -98,10 +101,30 @@ def trace(
 ) -> Trace:
     """Trace `f(*args)`. The arguments that are `static` are passed as they are."""
     limit.check_arguments(args)
+    apart: set[int] = set()
+    for _ in range(MOST_TRACES):
+        result, missed = _trace_once(f, args, static, outside, apart)
+        if not missed:
+            return result
+        apart |= missed
+    raise TraceError(
+        "the function needs the .grad of Values that it computes, and they cannot be told from "
+        "those that another thread is making meanwhile: take that derivative with ad.grad"
+    )
+
+
+def _trace_once(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    static: Sequence[bool],
+    outside: Outside,
+    apart: set[int],
+) -> tuple[Trace, set[int]]:
+    """A trace in which the Values of some ages are kept `apart`, and the ages that it missed."""
     changing = [arg for arg, is_static in zip(args, static, strict=True) if not is_static]
     # Made before the tracer, these count as older than the call.
     argument_values = [Argument.from_parts(math.nan) for _ in arguments.values_in(changing)]
-    tracer = Tracer(outside)
+    tracer = Tracer(outside, apart)
     stand_ins, inputs = _stand_ins(tracer, args, static, iter(argument_values))
 
     tokens = seam.observer.set(tracer), inside_a_transform.set(True)
@@ -110,7 +133,7 @@ def trace(
         with outside.watching(), Outside({"an argument": stand_ins}).watching(), quietly:
             result = f(*stand_ins)
         if tracer.refused is None:
-            return _finish(tracer, inputs, argument_values, result)
+            return _finish(tracer, inputs, argument_values, result), tracer.inner_grads.missed
     except AttributeError as error:
         if isinstance(error.obj, Plain):
             deed = f"asks for .{error.name} of a number that changes"
@@ -199,18 +222,16 @@ def _outputs(
 ) -> tuple[list[int], list[Made]]:
     """The nodes of a result's plain numbers, and then of each new Value's `.data` and `.grad`."""
     shared = set(graph).intersection(new)
-    if not shared.isdisjoint(tracer.writer.nodes):  # Written before, these may have been merged.
-        tracer.write_afresh([*graph, *new])
-    nodes = tracer.nodes_of(new, watch=shared)
-    computed = [value for value in new if value.op]
-    grads = dict(zip(computed, tracer.inner_grads.read(computed), strict=True))
+    tracer.inner_grads.require_apart(value for value in shared if value.op)
+    nodes = tracer.nodes_of(new)
 
     outputs, made = tracer.plain_nodes_of(results.plain), []
     for value, node in zip(new, nodes, strict=True):
         is_leaf = value.op is None
         places = results.values[value], len(outputs), len(outputs) + 1
         made.append(Made(*places, value.label, node, is_leaf, value in shared))
-        outputs += [node, tracer.ledger.grad_of([value])[0] if is_leaf else grads[value]]
+        grad = tracer.ledger.grad_of([value])[0] if is_leaf else tracer.inner_grads.read(value)
+        outputs += [node, grad]
     return outputs, made
 
 

@@ -6,8 +6,9 @@ The function builds its graph of Values as ever. Only when a number is needed, a
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any, NoReturn
 
 import numpy as np
@@ -26,9 +27,8 @@ from autodiff.compiler.recording.writer import Writer
 from autodiff.compiler.refusal import refusal
 from autodiff.compiler.tape import Source, Tape
 from autodiff.core import catalogue
-from autodiff.core.backstage import shortcuts
 from autodiff.core.backstage.coercion import as_float
-from autodiff.core.backstage.node import as_data, next_index
+from autodiff.core.backstage.node import Fan, as_data, next_index
 from autodiff.core.backstage.seam import Part
 from autodiff.core.operation import Operation
 from autodiff.core.value import Value
@@ -43,7 +43,6 @@ class Tracer:
     """One run of a function.
 
     Attributes:
-        given_nodes: The tape's node for each Value that was made from one.
         draws: The random numbers that it takes, in order.
         checked: Nodes that must be finite, though nothing may read them.
         order: The leaves that it read in bulk, in the order in which it did.
@@ -53,16 +52,15 @@ class Tracer:
         refused: The first refusal, which stands even if the function caught it.
     """
 
-    def __init__(self, outside: Outside) -> None:
+    def __init__(self, outside: Outside, apart: Set[int]) -> None:
         self.outside, self.start = outside, next_index()
         self.tape = Tape()
         self.groups = Groups(self.tape)
         self.ledger = Ledger(self.tape, self.start)
         self.buffers = Buffers(self)
-        self.given_nodes: dict[Value, int] = {}
-        self.writer = self.new_writer()
+        self.inner_grads = InnerGrads(self.tape, self.start, apart)
+        self.writer = Writer(self.tape, self.ledger, self.inner_grads)
         self._picked: set[Value] = set()
-        self.inner_grads = InnerGrads(self)
         self.draws: list[loops.Draw] = []
         self.checked: list[int] = []
         self.order: list[Value] = []
@@ -93,7 +91,7 @@ class Tracer:
         if part == "data":
             return Plain(self, None, float, thing)
         self._require_own_grad(thing)
-        return self.plain(self.inner_grads.read([thing], more_to_come=True)[0])
+        return self.plain(self.inner_grads.read(thing))
 
     def write(self, thing: Any, part: Part, number: Any) -> None:
         """What setting `.data` or `.grad` does."""
@@ -129,14 +127,15 @@ class Tracer:
         self.require_outside_loops(0)
         (node,) = self.nodes_of([root])
         self.checked.append(node)
-        adjoints = differentiate(self.groups, {node: self.tape.one}, self.ledger.owners)
+        inputs = itertools.chain(self.ledger.owners, self.inner_grads.nodes.values())
+        adjoints = differentiate(self.groups, {node: self.tape.one}, inputs)
         reached = self.ledger.add_to_grads(adjoints)
         if not self.computed.isdisjoint(reached) or any(leaf.op for leaf in reached):
             refuse(
                 "sweeps back into a Value that was computed before the call",
                 "compute that Value inside the function, or call backward() outside it",
             )
-        self.inner_grads.note_sweep(root)
+        self.inner_grads.note_sweep(root, adjoints)
 
     def look(self, deed: str, way_out: str) -> NoReturn:
         """Refuse whatever needs a number that is not known yet."""
@@ -168,10 +167,10 @@ class Tracer:
 
     # From numbers to nodes
 
-    def nodes_of(self, numbers: Sequence[Any], watch: Iterable[Value] = ()) -> list[int]:
+    def nodes_of(self, numbers: Sequence[Any]) -> list[int]:
         """The tape's nodes for numbers of any kind. No derivative flows back to a plain one."""
         operands: list[Any] = [x if type(x) is float else self._as_operand(x) for x in numbers]
-        self.writer.write([x for x in operands if type(x) is not float], set(watch))
+        self.writer.write([x for x in operands if type(x) is not float])
         return self.ledger.read(operands, next_index(), self.writer.nodes)
 
     def node_of(self, number: Any) -> int:
@@ -217,19 +216,23 @@ class Tracer:
     def given(self, node: int, parents: Sequence[Value]) -> Value:
         """The Value that is on the tape as this node, and depends on these others."""
         value = Value.from_parts(math.nan, ON_THE_TAPE, (0.0, *parents), parents, parents)
-        self.writer.nodes[value] = self.given_nodes[value] = node
+        self.writer.nodes[value] = self.inner_grads.keep_apart(value, node)
         return value
 
     def apply(self, op: Operation, operands: Sequence[Any], kind: type) -> Any:
         """An operation on plain numbers gives another; if a Value takes part, it gives a Value."""
-        parents = [x for x in operands if isinstance(x, Value)]
-        if parents:
+        if any(type(x) is not Plain and type(x) is not float for x in operands):
             positions = op.flows_to(operands, Value)
             parents = [operands[i] for i in positions]
             graph = [self._as_operand(x) if type(x) is Plain else x for x in operands]
             return Value.from_parts(math.nan, op, graph, parents, [math.nan] * len(parents))
         graph = [x if type(x) is float else self._as_value(x) for x in operands]
         return Plain(self, None, kind, Value.from_parts(math.nan, op, graph))
+
+    def apply_to_floats(self, op: Operation, *operands: Any) -> Plain:
+        """`apply`, where no Value takes part and the result is a float."""
+        graph = [self._as_value(x) if type(x) is Plain else float(x) for x in operands]
+        return Plain(self, None, float, Value.from_fan(math.nan, op, Fan(graph, (), ())))
 
     def _as_value(self, plain: Plain) -> Value:
         if plain.value is None or plain.tracer is not self:
@@ -251,24 +254,8 @@ class Tracer:
 
     def _holding(self, node: int) -> Value:
         value = Value.from_parts(math.nan)
-        self.writer.nodes[value] = self.given_nodes[value] = node
+        self.writer.nodes[value] = node
         return value
-
-    def new_writer(self) -> Writer:
-        """A writer that has written nothing yet."""
-        writer = Writer(self.tape, self.start, self.ledger.read, self.ledger.last_write_before)
-        writer.nodes.update(self.given_nodes)
-        return writer
-
-    def write_afresh(self, graph: Iterable[Value]) -> None:
-        """Forget what is written of a graph, but for what is fixed."""
-        old, self.writer = self.writer.nodes, self.new_writer()
-        self.writer.nodes.update({x: old[x] for x in self.fixed_in(graph) if x in old})
-
-    def fixed_in(self, graph: Iterable[Value]) -> set[Value]:
-        """The Values that a graph's loops and transforms read. They are on the tape for good."""
-        read = [x for value in graph if value in self.given_nodes for x in value.parents]
-        return set(shortcuts.ancestors(read, self.start))
 
     def _require_leaves(self, values: Sequence[Value]) -> None:
         if any(value.op for value in values) or not self.computed.isdisjoint(values):

@@ -1,16 +1,15 @@
 """Writing a graph of Values on the tape, with its running sums as single wide nodes."""
 
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from autodiff.compiler.tape import Tape, watched
+from autodiff.compiler.recording.inner import InnerGrads
+from autodiff.compiler.recording.ledger import Ledger
+from autodiff.compiler.tape import Tape
 from autodiff.core import catalogue
 from autodiff.core.backstage.node import by_index, operands_of
 from autodiff.core.catalogue import add, mul
 from autodiff.core.value import Value
-
-# The tape's nodes for some operands, as a node of this index read them
-Reader = Callable[[Sequence[Any], int, dict[Any, int]], list[int]]
 
 
 class Writer:
@@ -20,16 +19,14 @@ class Writer:
         nodes: The tape's node for each Value that is written or given.
     """
 
-    def __init__(
-        self, tape: Tape, start: int, read: Reader, last_write_before: Callable[[int], int]
-    ) -> None:
-        """Values older than `start` are not followed. `read` finds their nodes, and the leaves'."""
+    def __init__(self, tape: Tape, ledger: Ledger, inner_grads: InnerGrads) -> None:
         self.tape, self.nodes = tape, dict[Any, int]()
-        self._start, self._read, self._last_write_before = start, read, last_write_before
+        self._ledger, self._inner_grads = ledger, inner_grads
 
-    def write(self, roots: Iterable[Value], watch: Set[Value] = frozenset()) -> None:
-        """Write all that the roots need. A Value in `watch` gets a node that is its alone."""
+    def write(self, roots: Iterable[Value]) -> None:
+        """Write all that the roots need. Leaves, and Values from outside, are the ledger's."""
         operands, shared = self._unwritten(roots)
+        watch = self._inner_grads.to_keep_apart(operands)
         order = sorted(operands, key=by_index)
         sums: dict[Value, _Sum] = {}
         merged: set[Value] = set()
@@ -39,13 +36,13 @@ class Writer:
             if (value.op is add or value.op is catalogue.sum) and value not in merged:
                 if value.op is add and _is_short(value, operands, shared):
                     continue
-                floor = self._last_write_before(value.index)
+                floor = self._ledger.last_write_before(value.index)
 
                 if floor not in mergeable:
                     mergeable[floor] = free if not floor else {x for x in free if x.index > floor}
                 sums[value] = _wide_sum(value, operands, mergeable[floor].__contains__, merged)
 
-        tape, nodes, read = self.tape, self.nodes, self._read
+        tape, nodes, read = self.tape, self.nodes, self._ledger.read
         for value in order:
             if value in merged:
                 continue
@@ -54,11 +51,11 @@ class Writer:
                 node = self._sum(factors, terms)
             else:
                 node = tape.apply(value.op, *read(operands[value], value.index, nodes))  # type: ignore[arg-type]
-            nodes[value] = tape.alias(watched, node) if value in watch else node
+            nodes[value] = self._inner_grads.keep_apart(value, node) if watch else node
 
     def _unwritten(self, roots: Iterable[Value]) -> tuple[dict[Value, Sequence[Any]], set[Value]]:
         """The operands of each Value to write, and those of them that are used more than once."""
-        nodes, start = self.nodes, self._start
+        nodes, start = self.nodes, self._ledger.start
         stack = [x for x in set(roots) if x.op is not None and x.index > start and x not in nodes]
         found, shared = {x: operands_of(x) for x in stack}, set(stack)
         while stack:
