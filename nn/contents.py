@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -45,6 +46,9 @@ class Part(NamedTuple):
     def is_buffer(self) -> bool:
         """Whether it is saved but not trained, as running statistics are."""
         return any(key in _buffers_of(module) for module, key in self.route)
+
+
+_new_part = functools.partial(tuple.__new__, Part)  # Several times quicker than calling Part
 
 
 class Contents:
@@ -140,7 +144,7 @@ class Contents:
         for key, child in children:
             if type(child) not in PLAIN and id(child) not in self._seen:
                 route = (*parent.route, (parent.thing, key)) if is_module else parent.route
-                self._visit(Part(f"{prefix}{key}", child, route, parent.direct))
+                self._visit(_new_part((f"{prefix}{key}", child, route, parent.direct)))
 
     def _held_by(self, thing: Any) -> Mapping[Any, Any]:
         return slots_of(thing) if isinstance(thing, Walkable) else held_by(thing, self._packages)

@@ -24,6 +24,7 @@ from autodiff.functions.state import Buffer
 # A call to make, with its arguments. `commit` makes many with no Python code in between.
 Write = tuple[Any, ...]
 
+MANY = 16  # When one leaf in so many has been touched, all of them move back.
 SLOTS = {"data": "primal", "grad": "adjoint"}
 _set_primal = vars(Node)["primal"].__set__
 _set_adjoint = vars(Node)["adjoint"].__set__
@@ -70,17 +71,22 @@ class Store:
 
     def __init__(self, leaves: list[Value]) -> None:
         self.leaves, self.away, self.version = leaves, list(leaves), 0
+        self._moves_on_trust = 0
         self.data, self.grad = np.empty(len(leaves)), np.empty(len(leaves))
         for position, leaf in enumerate(leaves):
             leaf.home = self, position
 
     def move_back(self, leaf: Value, position: int) -> None:
         """Give a leaf its numbers. Once a good many have asked, the rest get theirs unasked."""
-        if 16 * len(self.away) < len(self.leaves):
+        are_many = MANY * len(self.away) >= len(self.leaves)
+        if not (are_many or self._moves_on_trust):
             self._give([leaf], [self.data.item(position)], [self.grad.item(position)])
-        else:
+            return
+        # A loop that touched them all is likely to do so again, but now and then we check.
+        self._moves_on_trust = MANY if are_many else self._moves_on_trust - 1
+        if self.away:
             self.move_in()
-            self._give(self.leaves, self.data.tolist(), self.grad.tolist())
+        self._give(self.leaves, self.data.tolist(), self.grad.tolist())
 
     def _give(self, leaves: list[Value], data: list[float], grad: list[float]) -> None:
         _exhaust(map(_set_primal, leaves, data))
