@@ -20,7 +20,7 @@ from autodiff.core.operation import Operation
 from autodiff.core.value import Value
 from autodiff.errors import DomainError, TraceError
 from autodiff.functions.lockstep import Batch, lockstep
-from autodiff.functions.loops import map
+from autodiff.functions.loops import map, scan
 from autodiff.functions.many import assign, dot, logsumexp, max, mean, pick, sum, where
 from autodiff.functions.primitive import primitive
 from autodiff.functions.state import Buffer, Leaves, normal, uniform
@@ -95,6 +95,7 @@ __all__ = [
     "normal",
     "pick",
     "primitive",
+    "scan",
     "steps",
     "sum",
     "table",

@@ -6,7 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.tape import Product, Scatter, Split, Stack, Take, Tape, Total, leaf
+from autodiff.compiler.tape import (
+    Ending,
+    Product,
+    Recurrence,
+    Scatter,
+    Split,
+    Stack,
+    Take,
+    Tape,
+    Total,
+    leaf,
+)
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
 from autodiff.functions import many
@@ -58,6 +69,14 @@ def _expand(tape: Tape, node: int, turns: dict[int, int]) -> tuple[Any, list[Ins
     if type(op) is Scatter:
         every = [at(x, turn) for x in operands for turn in _every_turn(tape, op.over)]
         return _named(turns[op.axis]), every
+    if type(op) is Recurrence:
+        carry, order = node - op.out.item(0), _order_of_turns(tape, op)
+        if turns[op.axis] == order[0]:
+            return None, [at(op.first[carry])]
+        return None, [at(op.following[carry], {op.axis: turns[op.axis] - order.step})]
+    if type(op) is Ending:
+        last = {op.recurrence.axis: _order_of_turns(tape, op.recurrence)[-1]}
+        return None, [at(op.recurrence.following[node - op.out.item(0)], last)]
     if type(op) is Split:
         whole, turn = divmod(node - op.out.item(0), tape.sizes[op.axis])
         return None, [at(op.wholes[whole], {op.axis: turn})]
@@ -77,6 +96,10 @@ def _named(turn: int) -> Callable[[list[Any]], Any]:
         return many.sum([number for named, number in pairs if named == turn])
 
     return total
+
+
+def _order_of_turns(tape: Tape, recurrence: Recurrence) -> range:
+    return range(tape.sizes[recurrence.axis])[:: -1 if recurrence.is_reversed else 1]
 
 
 def _every_turn(tape: Tape, domain: int) -> Iterator[dict[int, int]]:

@@ -161,6 +161,37 @@ class Product(Bulk):
         return factors
 
 
+@dataclass(eq=False)
+class Recurrence(Bulk):
+    """Carries: `out[i]` is `first[i]` on the first turn, and then what `following[i]` last was.
+
+    That is a cycle, as `following` is computed from `out`. `finals` are what the last turn leaves.
+    """
+
+    axis: int
+    first: list[int]
+    is_reversed: bool = False
+    following: list[int] = dataclasses.field(default_factory=list)
+    finals: list[int] = dataclasses.field(default_factory=list)
+
+    @property
+    def inputs(self) -> list[int]:
+        """The nodes that it reads. Its ending stands for the cycle, so both are live or neither."""
+        return self.first + self.finals[:1]
+
+
+@dataclass(eq=False)
+class Ending(Bulk):
+    """Out of a recurrence: its `finals`. On the tape it marks the end of the body."""
+
+    recurrence: Recurrence
+
+    @property
+    def inputs(self) -> list[int]:
+        """The nodes that it reads."""
+        return [*self.recurrence.following, *self.recurrence.out.tolist()]
+
+
 class Tape:
     """Node i applies `ops[i]` to the nodes `operands[i]`, and has the axes `domains[i]`."""
 
@@ -171,6 +202,8 @@ class Tape:
         self.constants: dict[int, float] = {}
         self.sizes: dict[int, int] = {}  # The number of turns, by axis
         self.array_axes = 0
+        self.hidden = 0  # The axes that `domains` leaves out, inside a loop of a plan
+        self._sequential = 0
         # The node that stands for each in a search: itself, the first of its Bulk, or 0 if given.
         self._heads: list[int] = []
         self._known: dict[Any, int] = {}
@@ -192,8 +225,18 @@ class Tape:
         return axis
 
     def axes_in(self, domain: int) -> list[int]:
-        """A domain's axes in the order of memory. The longest is last, where vectors run."""
-        return sorted((axis for axis in self.sizes if axis & domain), key=self.sizes.__getitem__)
+        """A domain's axes in the order of memory.
+
+        A recurrence's comes first, so a turn is one stretch. The longest is last, where vectors run.
+        """
+        axes = [axis for axis in self.sizes if axis & domain]
+        return sorted(axes, key=lambda axis: 0 if axis & self._sequential else self.sizes[axis])
+
+    def without(self, axis: int) -> Tape:
+        """The tape as one turn of a loop sees it. It is for reading only."""
+        turn = copy.copy(self)
+        turn.domains, turn.hidden = [domain & ~axis for domain in self.domains], self.hidden | axis
+        return turn
 
     def width(self, domain: int) -> int:
         """How many numbers a node of this domain stands for."""
@@ -223,7 +266,7 @@ class Tape:
         for node in sources:
             domains[node] |= axis
         for node in computed:
-            if self.domain_of(self.reads(node)) & axis:
+            if self.domain_of(self.reads(node)) & axis or type(self.ops[node]) is Recurrence:
                 op = self.ops[node]
                 if type(op) is Product:
                     op = dataclasses.replace(op, over=op.over | axis)
@@ -339,6 +382,22 @@ class Tape:
             else:
                 node = self._known[key] = self._append(*key, self.domains[node] & ~axis)
         return node
+
+    def begin_recurrence(
+        self, axis: int, first: list[int], domain: int, is_reversed: bool = False
+    ) -> Recurrence:
+        """New carries, of this domain. There is always at least one."""
+        first = first or [self.zero]
+        recurrence = Recurrence(self.next_nodes(len(first)), axis, first, is_reversed)
+        self.add_bulk(recurrence, domain)
+        self._sequential |= axis
+        return recurrence
+
+    def end_recurrence(self, recurrence: Recurrence, following: list[int]) -> None:
+        """Close the cycle, and add the nodes for what its last turn leaves."""
+        ending = Ending(self.next_nodes(len(recurrence.out)), recurrence)
+        self.add_bulk(ending, self.domains[recurrence.out.item(0)] & ~recurrence.axis)
+        recurrence.following, recurrence.finals = following or [self.zero], ending.out.tolist()
 
     def take(self, axis: int, table: int, turn: int) -> int:
         """The node for what `table`, which has no other axis, is on the turn that a node names."""

@@ -27,6 +27,8 @@ class Structure(NamedTuple):
         """The same, using up only as many of the numbers as it has room for."""
         if self.kind == "number":
             return next(numbers)
+        if self.kind == "nothing":
+            return None
         if self.kind == "array":
             return as_array(list(itertools.islice(numbers, math.prod(self.keys))), self.keys)
         return self.holding([child.take_from(numbers) for child in self.children])
@@ -42,6 +44,8 @@ class Structure(NamedTuple):
         """The shape of the array that holds the same numbers; None for a dict or a ragged list."""
         if self.kind in ("number", "array"):
             return self.keys
+        if self.kind == "nothing":
+            return None
         shapes = {child.shape for child in self.children}
         if self.kind is dict or len(shapes) > 1:
             return None
@@ -75,23 +79,33 @@ class Structure(NamedTuple):
     def __str__(self) -> str:
         if self.shape is not None:
             return f"of shape {self.shape}" if self.shape else "one number"
+        if self.kind == "nothing":
+            return "None"
         if self.kind is dict:
             return f"a dict with keys {list(self.keys)}"
         return f"a {self.kind.__name__} of {len(self.children)} parts"
 
 
-NUMBER = Structure("number")
+NUMBER, NOTHING = Structure("number"), Structure("nothing")
 
 
-def flatten(thing: Any, *, for_a_call: bool = False) -> tuple[list[Any], Structure]:
+def flatten(
+    thing: Any, *, for_a_call: bool = False, as_they_are: bool = False
+) -> tuple[list[Any], Structure]:
     """The numbers inside nested containers, as floats or Values, and their structure.
 
     `for_a_call` says that a user's function will get the rebuilt containers in place of these.
+    `as_they_are` leaves ints and bools so, and takes None for a container with nothing in it.
     """
     numbers: list[Any] = []
 
     def visit(part: Any) -> Structure:
         if type(part) is float or isinstance(part, Number):
+            numbers.append(part)
+            return NUMBER
+        if as_they_are and part is None:
+            return NOTHING
+        if as_they_are and type(part) in (int, bool):
             numbers.append(part)
             return NUMBER
         if isinstance(part, dict):

@@ -16,6 +16,11 @@ class Tracer(seam.Observer, Protocol):
     def map(self, f: Callable[..., Any], columns: Sequence[Any]) -> list[Any]:
         """`ad.map`, from one call of `f`."""
 
+    def scan(
+        self, f: Callable[..., Any], carry: Any, steps: Sequence[Any]
+    ) -> tuple[Any, list[Any]]:
+        """`ad.scan`, from one call of `f`."""
+
     def look_up(self, rows: Sequence[Sequence[Any]], index: Any) -> list[Any] | None:
         """`rows[index]` at a cost that does not grow with the rows; or None, if it cannot."""
 

@@ -7,7 +7,15 @@ from typing import Literal
 
 from autodiff.compiler.backends import numpy_backend
 from autodiff.compiler.backends.executable import Executable
-from autodiff.compiler.lowering.plan import Instruction, MatrixProduct, Plan, StraightLine
+from autodiff.compiler.lowering.plan import (
+    Instruction,
+    MatrixProduct,
+    Plan,
+    ScalarLoop,
+    StraightLine,
+    TurnCopy,
+    every_step,
+)
 
 Backend = Literal["auto", "numpy", "native"]
 OLDEST_LLVMLITE = (0, 44)
@@ -39,15 +47,20 @@ def takes_native(plan: Plan, backend: Backend, passes: float) -> bool:
     """Whether to build machine code. "auto" does if it can, and would end `passes` sooner so."""
     if backend != "auto":
         return backend == "native"
-    steps = plan.steps
-    if any(map(_is_for_blas, steps)):
+    steps = list(every_step(plan.steps))
+    if any(_is_for_blas(step) for step, _ in steps):
         return False
-    elements = sum(math.prod(step.out.shape) for step in steps)
-    scalars = sum(len(x.code.nodes) * x.out.shape[0] for x in steps if isinstance(x, StraightLine))
-    saved = SECONDS_SAVED_A_STEP * (len(steps) + 1) + SECONDS_SAVED_AN_ELEMENT * elements
-    saved += SECONDS_SAVED_A_SCALAR * scalars
+    saved = SECONDS_SAVED_A_STEP + sum(times * _seconds_saved(step) for step, times in steps)
     spent = SECONDS_TO_BUILD + SECONDS_TO_BUILD_A_STEP * len(steps)
     return saved * passes > spent and _has_native()
+
+
+def _seconds_saved(step: Instruction) -> float:
+    if isinstance(step, StraightLine | ScalarLoop):
+        repeats = step.out.shape[0 if isinstance(step, StraightLine) else 1]
+        return SECONDS_SAVED_A_STEP + SECONDS_SAVED_A_SCALAR * len(step.code.nodes) * repeats
+    size = step.out.size // (step.out.shape[0] if isinstance(step, TurnCopy) else 1)
+    return SECONDS_SAVED_A_STEP + SECONDS_SAVED_AN_ELEMENT * size
 
 
 def _is_for_blas(step: Instruction) -> bool:

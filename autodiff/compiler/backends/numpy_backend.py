@@ -15,12 +15,15 @@ from autodiff.compiler.lowering.plan import (
     Gather,
     Instruction,
     LookUp,
+    Loop,
     MatrixProduct,
     Plan,
     Reduction,
+    ScalarLoop,
     ScatterAdd,
     StraightLine,
     Stretch,
+    TurnCopy,
     View,
     with_plain_views,
 )
@@ -140,24 +143,41 @@ class _Writer:
         self._stretch_names: dict[Stretch, str] = {}
 
     def source(self) -> str:
-        functions = self._function("step", self.plan.steps, self.plan.headings)
+        functions = ["", "def step():", *self._block(self.plan.steps, self.plan.headings, 0)]
         buffers = [f"{name} = {expression}" for expression, name in self._definitions.items()]
         called = _numpy_names(buffers + functions)
         imports = [f"from numpy import {', '.join(sorted(called))}", ""] if called else []
         note = "# Buffers, made once. view(offset, shape, strides) is a window on one flat array."
         return "\n".join([*imports, note, *buffers, *self._stretches, *functions]) + "\n"
 
-    def _function(self, name: str, steps: list[Instruction], headings: dict[int, str]) -> list[str]:
-        lines = ["", f"def {name}():"]
+    def _block(self, steps: list[Instruction], headings: dict[int, str], depth: int) -> list[str]:
+        """The lines of the steps inside so many loops, indented once."""
+        lines = []
         for i, step in enumerate(steps):
             if i in headings:
-                lines.append(f"    # {headings[i]}")
-            lines.append(f"    {self._line(step)}")
-        return lines if steps else [*lines, "    pass"]
+                lines.append(f"# {headings[i]}")
+            if isinstance(step, Loop):
+                turns = (
+                    f"reversed(range({step.turns}))" if step.is_reversed else f"range({step.turns})"
+                )
+                lines += [
+                    f"for turn{depth + 1} in {turns}:",
+                    *self._block(step.steps, {}, depth + 1),
+                ]
+            elif isinstance(step, TurnCopy):
+                target, source = self._name(step.out), self._name(step.operands[0])
+                lines.append(f"{target}[turn{depth}] = {source}[turn{depth}]")
+            else:
+                lines.append(self._line(step))
+        return [f"    {line}" for line in lines or ["pass"]]
 
     def _line(self, step: Instruction) -> str:
         if isinstance(step, StraightLine):
             return self._straight_line(step)
+        if isinstance(step, ScalarLoop):
+            name, table = self._fresh("loop"), self._object("places", np.array(step.table))
+            self._stretches += python_backend.loop_for(step, name, self.objects)
+            return f"{name}(memory, {table}, {self._name(step.out)}, {self._name(step.finals)})"
         step = with_plain_views(step)
         out, operands = _quickest_views(step)
         names = [self._name(view) for view in operands]

@@ -12,8 +12,22 @@ import numpy as np
 from autodiff.compiler.lowering import partials
 from autodiff.compiler.lowering.adjoints import Adjoints
 from autodiff.compiler.lowering.groups import Chain, Groups
-from autodiff.compiler.tape import Bulk, Nodes, Product, Scatter, Split, Stack, Take, Tape, Total
+from autodiff.compiler.tape import (
+    Bulk,
+    Ending,
+    Nodes,
+    Product,
+    Recurrence,
+    Scatter,
+    Split,
+    Stack,
+    Take,
+    Tape,
+    Total,
+)
 from autodiff.core.operation import Operation, Variadic
+
+MOST_ROUNDS = 4  # Of finding which carries vary, one by one. After that, all of them do.
 
 
 def differentiate(
@@ -36,19 +50,40 @@ def differentiate(
 
 def depending_on(tape: Tape, members: list[list[int]], inputs: Iterable[int]) -> set[int]:
     """The inputs, and the nodes to which a derivative can flow from them."""
-    varying, ops, operands = set(inputs), tape.ops, tape.operands
+    varying = set(inputs)
+    endings = [op for op in (tape.ops[nodes[0]] for nodes in members) if type(op) is Ending]
+    for tries in itertools.count():
+        _spread(tape, members, varying)
+        # What varies at the end of a turn varies at the start of the next, so go round again.
+        more = set()
+        for recurrence in (ending.recurrence for ending in endings):
+            pairs = zip(recurrence.out.tolist(), recurrence.following, strict=True)
+            late = {carry for carry, node in pairs if node in varying} - varying
+            more |= set(recurrence.out.tolist()) if late and tries >= MOST_ROUNDS else late
+        if not more:
+            break
+        varying |= more
+    return varying
+
+
+def _spread(tape: Tape, members: list[list[int]], varying: set[int]) -> None:
+    ops, operands = tape.ops, tape.operands
     for nodes in members:
         op = ops[nodes[0]]
         if type(nodes) is Chain:
             for node in nodes:
                 if not varying.isdisjoint(operands[node]) and _has_rules(ops[node]):
                     varying.add(node)
+        elif type(op) is Recurrence:
+            varying.update(itertools.compress(op.out.tolist(), map(varying.__contains__, op.first)))
+        elif type(op) is Ending:
+            carries = map(varying.__contains__, op.recurrence.out.tolist())
+            varying.update(list(itertools.compress(op.out.tolist(), carries)))
         elif isinstance(op, Bulk):
             if not varying.isdisjoint(op.inputs):
                 varying.update(op.out.ravel().tolist())
         elif not isinstance(op, Operation) or _has_rules(op):
             varying.update([x for x in nodes if not varying.isdisjoint(operands[x])])
-    return varying
 
 
 def _has_rules(op: Operation) -> bool:
@@ -61,6 +96,7 @@ class Sweep:
     def __init__(self, groups: Groups, varying: set[int]) -> None:
         self.groups, self.tape, self.varying = groups, groups.tape, varying
         self.adjoints = Adjoints(self.tape, varying)
+        self._reverses: dict[Recurrence, tuple[Recurrence, list[int]]] = {}
         self._uses: dict[tuple[bytes, int, int], list[tuple[Nodes, Nodes, Nodes]]] = {}
 
     def pass_back(self, nodes: list[int]) -> None:
@@ -68,6 +104,12 @@ class Sweep:
         tape, adjoints, op = self.tape, self.adjoints, self.tape.ops[nodes[0]]
         if type(nodes) is Chain:
             self._through_chain(nodes)
+            return
+        if type(op) is Ending:
+            self._enter_recurrence(op.recurrence)
+            return
+        if type(op) is Recurrence:
+            self._leave_recurrence(op)
             return
         if isinstance(op, Bulk):
             if nodes[0] in self.varying and not adjoints.keys().isdisjoint(op.out.ravel().tolist()):
@@ -103,6 +145,25 @@ class Sweep:
                 for parent, partial in partials.of_node(tape, node, varying):
                     adjoints.add_one(parent, adjoints.times(adjoints[node], partial))
         self.groups.mark_as_chain(range(start, len(tape.ops)))
+
+    def _enter_recurrence(self, forward: Recurrence) -> None:
+        """The carries' adjoints are the carries of a recurrence that runs the other way."""
+        tape, carries = self.tape, forward.out.tolist()
+        places = [i for i, carry in enumerate(carries) if carry in self.varying]
+        if places:
+            domain = tape.domains[carries[0]]
+            first = [self.adjoints.get(forward.finals[i], tape.zero) for i in places]
+            backward = tape.begin_recurrence(forward.axis, first, domain, not forward.is_reversed)
+            self.adjoints.add([forward.following[i] for i in places], backward.out.tolist(), domain)
+            self._reverses[forward] = backward, places
+
+    def _leave_recurrence(self, forward: Recurrence) -> None:
+        if forward in self._reverses:
+            tape, (backward, places) = self.tape, self._reverses[forward]
+            following = [self.adjoints.get(forward.out.item(i), tape.zero) for i in places]
+            tape.end_recurrence(backward, following)
+            first = [forward.first[i] for i in places]
+            self.adjoints.add(first, backward.finals, tape.domains[backward.finals[0]])
 
     def _through_bulk(self, op: Bulk) -> None:
         tape, zeros = self.tape, itertools.repeat(self.tape.zero)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.tape import Product, Stack, Take, Tape
+from autodiff.compiler.tape import Product, Recurrence, Stack, Take, Tape
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation, Variadic
 
@@ -54,6 +54,11 @@ class Groups:
         is_live = set(self.tape.live(roots)).__contains__
         live = (type(members)(filter(is_live, members)) for members in self._members)
         return list(filter(None, live))
+
+    def complete(self, recurrence: Recurrence) -> None:
+        """Group a recurrence that has just ended, if a transform in its body grouped the carries."""
+        if recurrence.out.item(0) in self._grouped:
+            self._extend(recurrence.finals)
 
     def mark_as_chain(self, nodes: range) -> None:
         """Say that some new nodes are a Chain, which saves finding that out."""

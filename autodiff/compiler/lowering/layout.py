@@ -42,7 +42,8 @@ def add_group(memory: Memory, members: list[int], name: str) -> None:
     elif type(op) is Scatter:
         named, numbers = np.split(np.array(tape.operands[members[0]]), 2)
         order = np.argsort(memory.place[named], kind="stable")
-        pair = memory.flat(named[order], op.over), memory.flat(numbers[order], op.over)
+        over = op.over & ~tape.hidden
+        pair = memory.flat(named[order], over), memory.flat(numbers[order], over)
         out = memory.add_block(np.array(members), name, domain).axes(1)
         memory.plan.steps.append(ScatterAdd(out, pair))
     elif type(op) is Variadic:
@@ -145,7 +146,7 @@ def _move_axis(view: View, start: int, end: int, drop_last: bool = False) -> Vie
 
 
 def _add_product(memory: Memory, product: Product, name: str, domain: int) -> None:
-    over = product.over
+    over = product.over & ~memory.tape.hidden
     if over != domain:
         # Summed over its loops, whose axes so join the one that the product sums along.
         left = _matrix(memory, product.left, over)

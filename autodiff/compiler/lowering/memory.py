@@ -4,6 +4,9 @@ A block has a row for each node, and in that row a number for each turn of the n
 reads its operands in place where they are evenly spaced, and gathers them where they are not.
 """
 
+from __future__ import annotations
+
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -28,6 +31,7 @@ class Memory:
         self._domain = np.array(tape.domains, np.int64 if len(tape.sizes) < 63 else object)
         self._is_constant = np.zeros(len(tape.ops), bool)
         self._is_constant[list(tape.constants)] = True
+        self._insides: dict[int, Memory] = {}
         self._rows: dict[Any, View] = {}
 
         # Another name for a node needs no place of its own.
@@ -49,6 +53,25 @@ class Memory:
                 count = self._ones_wanted[node] * len(tape.operands[node])
                 np.maximum.at(self._ones_wanted, self._origin[tape.operands[node][0]], count)
         self._ones_after = np.full(len(tape.ops), NOWHERE)
+
+    def inside(self, axis: int) -> Memory:
+        """The places of the same nodes on one turn of a loop, in the same plan."""
+        if axis not in self._insides:
+            inner = self._insides[axis] = copy.copy(self)
+            inner.tape, inner._domain, inner._insides = (
+                self.tape.without(axis),
+                self._domain & ~axis,
+                {},
+            )
+            inner.place, inner._wanted_at, inner._ones_after = np.full(
+                (3, len(self.place)), NOWHERE
+            )
+        self._insides[axis]._rows = {}
+        return self._insides[axis]
+
+    def origins(self, nodes: Nodes) -> Nodes:
+        """The nodes that these are other names for, or else themselves."""
+        return self._origin[nodes]
 
     # Making room
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -40,6 +40,11 @@ class View(NamedTuple):
         ]
         below, above = sum(min(r, 0) for r in reaches), sum(max(r, 0) for r in reaches)
         return slice(self.offset + below, self.offset + above + 1)
+
+    @property
+    def size(self) -> int:
+        """How many places it has."""
+        return math.prod(self.shape)
 
     def axes(self, *order: int) -> View:
         """The same places, with just these axes, in this order."""
@@ -140,15 +145,75 @@ class StraightLine:
     table: Table
 
 
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """Steps to repeat, last turn first if `is_reversed`. `out` is what they carry along."""
+
+    turns: int
+    is_reversed: bool
+    steps: list[Instruction]
+    out: View
+    operands: tuple[View, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class TurnCopy:
+    """out[turn] = operand[turn], on each turn of the Loop that it is in."""
+
+    out: View
+    operands: tuple[View]
+
+
+@dataclass(frozen=True, eq=False)
+class ScalarLoop:
+    """A loop of straight-line code. `out` has a row for each number that it keeps from every turn.
+
+    The code takes the carries, then so many `changing` numbers, then those that stay the same. It
+    gives the next carries, and then what is to be kept. `table` has the inputs' first places.
+    """
+
+    code: Stretch
+    changing: int
+    is_reversed: bool
+    out: View
+    finals: View
+    table: Table
+    operands: tuple[View, ...] = ()
+
+
 # One step of a plan. Its `out` is dense, and the operands may have any strides.
-Instruction = Elementwise | Reduction | MatrixProduct | Gather | LookUp | ScatterAdd | StraightLine
+Instruction = (
+    Loop
+    | TurnCopy
+    | ScalarLoop
+    | Elementwise
+    | Reduction
+    | MatrixProduct
+    | Gather
+    | LookUp
+    | ScatterAdd
+    | StraightLine
+)
 
 
 def places_read(step: Instruction) -> list[slice]:
     """Stretches of memory that hold all that a step reads."""
     if isinstance(step, StraightLine):
         return [slice(min(step.table), max(step.table) + 1)]
+    if isinstance(step, ScalarLoop):
+        return [slice(min(step.table), max(step.table) + step.out.shape[1])]
+    if isinstance(step, Loop):
+        return [span for inner in step.steps for span in places_read(inner)]
     return [view.span for view in step.operands]
+
+
+def every_step(steps: Sequence[Instruction], times: int = 1) -> Iterator[tuple[Instruction, int]]:
+    """The steps, and in place of a Loop its own, each with how often it runs."""
+    for step in steps:
+        if isinstance(step, Loop):
+            yield from every_step(step.steps, times * step.turns)
+        else:
+            yield step, times
 
 
 def with_plain_views(step: Instruction) -> Instruction:

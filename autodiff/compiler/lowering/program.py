@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from autodiff.compiler.lowering import layout, names, stretches, updates
-from autodiff.compiler.lowering.groups import Chain, Groups, is_single, is_wide
+from autodiff.compiler.lowering import cycles, layout, names, schedule, stretches, updates
+from autodiff.compiler.lowering.groups import Chain, Groups
 from autodiff.compiler.lowering.memory import Memory
 from autodiff.compiler.lowering.plan import Plan, View
-from autodiff.compiler.tape import Nodes, Stack, Tape
-from autodiff.core.operation import Operation
+from autodiff.compiler.tape import Nodes, Stack
 
 LONG_STACK = 32  # Nodes. From here on they are computed where the stack wants them.
 
@@ -64,9 +63,7 @@ def lower(program: Program, for_native: bool) -> tuple[Plan, Places]:
     """The plan for a program. The state comes first in memory, and then the inputs."""
     tape = program.groups.tape
     roots = [*program.outputs, *(node for part in program.state for node in part.new or ())]
-    groups = _single_numbers_first(
-        tape, _with_chains_joined(tape, program.groups.needed_for(roots))
-    )
+    groups = program.groups.needed_for(roots)
     ops = [tape.ops[nodes[0]] for nodes in groups]
     memory = Memory(tape, groups)
     plan = memory.plan
@@ -89,7 +86,7 @@ def lower(program: Program, for_native: bool) -> tuple[Plan, Places]:
     plan.outputs = slice(memory.reserve(outputs, "result", program.domain), plan.size)
     plan.kept.append(slice(0, plan.size))
 
-    _add_steps(memory, program, groups, roots, for_native)
+    _Steps(memory, program, groups, roots, for_native).add_all()
     memory.collect(outputs, plan.outputs.start, program.domain)
     changes = [(view, part) for view, part in zip(before, program.state, strict=True) if part.new]
     changed = iter(updates.add_updates(memory, [(view, x.new, x.domain) for view, x in changes]))
@@ -119,49 +116,51 @@ def _add_input(
     return block.axes(nodes.ndim, nodes.ndim - 1, *range(nodes.ndim - 1))
 
 
-def _with_chains_joined(tape: Tape, groups: list[list[int]]) -> list[list[int]]:
-    """The groups, with neighbouring chains as one. A narrow program of single numbers is all one."""
-    are_single = [type(nodes) is Chain or is_single(tape, nodes) for nodes in groups]
-    is_narrow = all(are_single) and not is_wide(tape, groups)
-    joined: list[list[int]] = []
-    for are_chains, run in itertools.groupby(groups, lambda x: is_narrow or type(x) is Chain):
-        joined += [Chain(sorted(itertools.chain(*run)))] if are_chains else run
-    return joined
+class _Steps:
+    """Adds array steps where groups are wide enough to pay for them, and else straight-line code."""
 
+    def __init__(
+        self,
+        memory: Memory,
+        program: Program,
+        groups: list[list[int]],
+        roots: list[int],
+        for_native: bool,
+    ) -> None:
+        self._memory, self._roots, self._for_native = memory, roots, for_native
+        self._items = schedule.with_cycles(memory.tape, groups)
+        self._reserved = _reserve_stacks(memory, groups)
+        group_names = names.name_groups(program.groups, groups, program.inputs)
+        self._names = {nodes[0]: name for nodes, name in zip(groups, group_names, strict=True)}
 
-def _single_numbers_first(tape: Tape, groups: list[list[int]]) -> list[list[int]]:
-    """Among elementwise steps, those with no axis go first, so that the others can share a loop."""
-    ordered = []
-    for are_plain, run in itertools.groupby(groups, lambda nodes: _is_plain(tape, nodes)):
-        ordered += sorted(run, key=lambda nodes: are_plain and bool(tape.domains[nodes[0]]))
-    return ordered
+    def add_all(self) -> None:
+        self._add(self._memory, self._items)
 
+    @functools.cached_property
+    def _readers(self) -> schedule.Readers:
+        return schedule.Readers(self._memory.tape, self._items, self._roots)
 
-def _is_plain(tape: Tape, nodes: list[int]) -> bool:
-    return isinstance(tape.ops[nodes[0]], Operation) and type(nodes) is not Chain
-
-
-def _add_steps(
-    memory: Memory, program: Program, groups: list[list[int]], roots: list[int], for_native: bool
-) -> None:
-    """Array steps where the groups are wide enough to pay for them, and else straight-line code."""
-    tape, plan = memory.tape, memory.plan
-    reserved = _reserve_stacks(memory, groups)
-    group_names = names.name_groups(program.groups, groups, program.inputs)
-    read_later = _read_after_chains(tape, groups, roots)
-    for nodes, name in zip(groups, group_names, strict=True):
-        if name.heading:
-            plan.headings[len(plan.steps)] = name.heading
-        if type(nodes) is Chain:
-            stretches.add_straight_code(memory, nodes, read_later.pop(), for_native)
-        elif nodes[0] in reserved:
-            memory.collect(np.array(tape.operands[nodes[0]]), reserved[nodes[0]])
-            memory.place[nodes[0]] = reserved[nodes[0]]
-        else:
-            layout.add_group(memory, nodes, name.result)
-        if name.weights:
-            weights = plan.steps[-1].operands[0]
-            plan.name(weights.offset, weights.span.stop - weights.offset, name.weights)
+    def _add(self, memory: Memory, items: list[schedule.Item]) -> None:
+        plan = memory.plan
+        for item in schedule.tidied(memory.tape, items):
+            if isinstance(item, schedule.Cycle):
+                cycles.add_cycle(memory, item, self._readers.needed_outside(item), self._add)
+                continue
+            name = self._names.get(item[0], names.GroupName("t"))
+            if name.heading and memory is self._memory:
+                plan.headings[len(plan.steps)] = name.heading
+            if type(item) is Chain:
+                needed = np.array(self._readers.needed_outside(item), int)
+                wanted = {*needed.tolist(), *memory.origins(needed).tolist()}
+                stretches.add_straight_code(memory, item, wanted, self._for_native)
+            elif item[0] in self._reserved:
+                memory.collect(np.array(memory.tape.operands[item[0]]), self._reserved[item[0]])
+                memory.place[item[0]] = self._reserved[item[0]]
+            else:
+                layout.add_group(memory, item, name.result)
+                if name.weights:
+                    weights = plan.steps[-1].operands[0]
+                    plan.name(weights.offset, weights.span.stop - weights.offset, name.weights)
 
 
 def _reserve_stacks(memory: Memory, groups: list[list[int]]) -> dict[int, int]:
@@ -174,15 +173,3 @@ def _reserve_stacks(memory: Memory, groups: list[list[int]]) -> dict[int, int]:
             if len(parts) >= LONG_STACK and tape.is_computed(parts[0]):
                 reserved[node] = memory.reserve(np.array(parts), "stack")
     return reserved
-
-
-def _read_after_chains(tape: Tape, groups: list[list[int]], roots: list[int]) -> list[set[int]]:
-    """For each chain, last first, those of its nodes that something after it reads."""
-    first = next((i for i, nodes in enumerate(groups) if type(nodes) is Chain), len(groups))
-    read, found = set(roots), []
-    for position in reversed(range(first, len(groups))):
-        if type(groups[position]) is Chain:
-            found.append(read.intersection(groups[position]))
-        if position > first:
-            read.update(*map(tape.reads, groups[position]))
-    return found

@@ -48,7 +48,7 @@ def add_straight_code(memory: Memory, nodes: list[int], wanted: set[int], for_na
         results = [node for node in nodes if last_reader.get(node, 0) > i]
         if len(pieces) == 1:
             results = memory.in_wanted_order(results)
-        stretch, read = _as_stretch(tape, nodes, results)
+        stretch, read = as_stretch(tape, nodes, results)
         previous = plan.steps[-1] if i and plan.steps else None
         if isinstance(previous, StraightLine) and previous.code == stretch:
             plan.steps.pop()  # In its place comes the same step, with one more repeat.
@@ -62,15 +62,18 @@ def add_straight_code(memory: Memory, nodes: list[int], wanted: set[int], for_na
         plan.steps.append(StraightLine(stretch, out, (View.dense(0, 1),), table))
 
 
-def _as_stretch(tape: Tape, nodes: list[int], results: list[int]) -> tuple[Stretch, list[int]]:
+def as_stretch(
+    tape: Tape, nodes: list[int], results: list[int], inputs: list[int] | None = None
+) -> tuple[Stretch, list[int]]:
     """The code for these nodes, in terms that do not depend on their place; and what it reads."""
     local = dict(zip(nodes, itertools.count()))
-    read = list(dict.fromkeys(x for node in nodes for x in tape.operands[node] if x not in local))
+    operands = itertools.chain.from_iterable(map(tape.operands.__getitem__, nodes))
+    read = inputs or list(dict.fromkeys(itertools.filterfalse(local.__contains__, operands)))
     local.update(zip(read, itertools.count(-1, -1)))
     renumber = local.__getitem__
     ops = [catalogue.pos if tape.ops[node] in ALIASES else tape.ops[node] for node in nodes]
-    operands = [tuple(map(renumber, tape.operands[node])) for node in nodes]
-    code = zip(ops, operands, strict=True)
+    renumbered = [tuple(map(renumber, tape.operands[node])) for node in nodes]
+    code = zip(ops, renumbered, strict=True)
     return Stretch(tuple(code), len(read), tuple(map(renumber, results))), read
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from autodiff.calculus.linearisation import results_of
 from autodiff.compiler.lowering.backward import differentiate
+from autodiff.compiler.recording.loops import open_axes
 from autodiff.compiler.tape import leaf, watched
 from autodiff.core.backstage import shortcuts
 from autodiff.core.backstage.node import next_index
@@ -20,7 +21,7 @@ class TracedLinearisation:
         self._tracer, tape, start = tracer, tracer.tape, next_index()
         numbers, self.input_structure = flatten(tuple(args), for_a_call=True)
         # In a loop's body, each turn has inputs of its own.
-        self._domain = sum(loop.axis for loop in tracer.loops)
+        self._domain = open_axes(tracer)
         self._nodes: dict[Value, int] = {}
         for x, node in zip(numbers, tracer.nodes_of(numbers), strict=True):
             parents = [x] if isinstance(x, Value) else []

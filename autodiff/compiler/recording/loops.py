@@ -20,6 +20,9 @@ from autodiff.functions.structure import NUMBER, Structure, flatten
 
 DRAWS = Source()
 
+# The one structure of some rows, and for each number in it, that number in every row
+Table = tuple[Structure, Sequence[Sequence[Any]]]
+
 
 @dataclass
 class Loop:
@@ -56,21 +59,23 @@ def draw(tracer: Any, rng: Any, method: str) -> int:
 def trace_map(tracer: Any, f: Callable[..., Any], xs: Sequence[Any]) -> list[Any]:
     """`ad.map`. A lone row, or rows that differ in more than their numbers, take a call each."""
     count = len(xs[0]) if xs else 0
-    tables = [table for table in map(_columns, xs) if table is not None] if count > 1 else []
+    tables = [table for table in map(columns_of, xs) if table is not None] if count > 1 else []
     if count < 2 or len(tables) < len(xs):
         return [f(*row) for row in zip(*xs, strict=True)]
-    with _body(tracer, f, count) as axis:
-        rows = [
-            structure.rebuild([_entering(tracer, axis, column) for column in columns])
-            for structure, columns in tables
-        ]
+    with body(tracer, f, count) as axis:
+        rows = [entering(tracer, axis, table) for table in tables]
         with Outside({"a row": rows}).watching():
             result = f(*rows)
-    return _leaving(tracer, axis, result)
+    return leaving(tracer, axis, result)
+
+
+def open_axes(tracer: Any) -> int:
+    """The axes of the loops whose body is running."""
+    return sum(loop.axis for loop in tracer.loops)
 
 
 @contextlib.contextmanager
-def _body(tracer: Any, f: Callable[..., Any], count: int) -> Iterator[int]:
+def body(tracer: Any, f: Callable[..., Any], count: int) -> Iterator[int]:
     """Open a loop, and give its axis."""
     axis, first_draw = tracer.tape.axis(count, len(tracer.loops)), len(tracer.draws)
     tracer.loops.append(Loop(axis, next_index()))
@@ -85,8 +90,8 @@ def _body(tracer: Any, f: Callable[..., Any], count: int) -> Iterator[int]:
         tracer.draws[first_draw:] = [Draw(nodes.reshape(*nodes.shape[:-2], -1), how)]
 
 
-def _columns(rows: Any) -> tuple[Structure, Sequence[Sequence[Any]]] | None:
-    """The rows' one structure, and for each number in it, that number in every row."""
+def columns_of(rows: Any) -> Table | None:
+    """The rows as columns; or None, if they differ in more than their numbers."""
     if isinstance(rows, np.ndarray):
         columns: list[Any] = rows.reshape(len(rows), -1).T.tolist()
         structure = Structure("array", rows.shape[1:]) if rows.ndim > 1 else NUMBER
@@ -97,23 +102,41 @@ def _columns(rows: Any) -> tuple[Structure, Sequence[Sequence[Any]]] | None:
         columns = list(zip(*rows, strict=True))
         if all(map(_are_numbers, columns)):
             return Structure(type(rows[0]), (), (NUMBER,) * len(columns)), columns
-    try:
-        table, structures = zip(*map(flatten, rows), strict=True)
-    except TypeError:
-        return None
-    is_uniform = all(structure == structures[0] for structure in structures)
+    table, structures = zip(*map(numbers_in, rows), strict=True)
+    is_uniform = structures[0] is not None and all(
+        structure == structures[0] for structure in structures
+    )
     return (structures[0], list(zip(*table, strict=True))) if is_uniform else None
+
+
+def numbers_in(thing: Any) -> tuple[list[Any], Structure | None]:
+    """The numbers in nested containers, ints as ints, and their structure; or no structure."""
+    try:
+        numbers, structure = flatten(thing, as_they_are=True)
+    except TypeError:
+        return [], None
+    return (numbers, structure) if _are_numbers(numbers) else ([], None)
 
 
 def _are_numbers(things: Sequence[Any]) -> bool:
     return all(issubclass(kind, (Plain, Value, float, int)) for kind in set(map(type, things)))
 
 
+def _is_value(x: Any) -> bool:
+    return type(x) is not Plain and isinstance(x, Value)
+
+
+def entering(tracer: Any, axis: int, table: Table) -> Any:
+    """The row that stands for every row."""
+    structure, columns = table
+    return structure.rebuild([_entering(tracer, axis, column) for column in columns])
+
+
 def _entering(tracer: Any, axis: int, column: Sequence[Any]) -> Any:
     """The number that is `column[i]` on turn i."""
     kinds = set(map(type, column))
     if any(issubclass(kind, Value) for kind in kinds):
-        parents = [x for x in column if type(x) is not Plain and isinstance(x, Value)]
+        parents = list(filter(_is_value, column))
         return tracer.given(tracer.tape.stack(axis, tracer.nodes_of(column)), parents)
     if kinds == {Plain}:
         kinds = {x.kind for x in column}
@@ -121,26 +144,23 @@ def _entering(tracer: Any, axis: int, column: Sequence[Any]) -> Any:
     return tracer.plain(node, kinds.pop() if kinds in ({int}, {bool}) else float)
 
 
-def _leaving(tracer: Any, axis: int, result: Any) -> list[Any]:
-    """The body's result on each turn."""
+def leaving(tracer: Any, axis: int, result: Any, also: Sequence[Value] = ()) -> list[Any]:
+    """The body's result on each turn. Its Values depend on those that they did, and `also` these."""
     count = tracer.tape.sizes[axis]
     if result is None:
         return [None] * count
-    try:
-        numbers, structure = flatten(result)
-    except TypeError:
-        refuse("maps a function that returns more than numbers", "use Python's for")
-    values = [x for x in numbers if type(x) is not Plain and isinstance(x, Value)]
+    numbers, structure = numbers_in(result)
+    if structure is None:
+        refuse("loops over a function that returns more than numbers", "use Python's for")
+    values = list(filter(_is_value, numbers))
     tracer.nodes_of(values)
-    nodes = [
-        tracer.node_of(x) if type(x) in (Plain, float) else tracer.nodes_of([x])[0] for x in numbers
-    ]
+    nodes = [tracer.nodes_of([x])[0] if _is_value(x) else tracer.node_of(x) for x in numbers]
     columns: list[Any] = []
     for x, turns in zip(numbers, tracer.tape.split(axis, nodes), strict=True):
         if type(x) is Plain:
             columns.append(map(Plain, itertools.repeat(tracer), turns, itertools.repeat(x.kind)))
         elif isinstance(x, Number):
-            columns.append([tracer.given(node, [x]) for node in turns])
+            columns.append([tracer.given(node, [x, *also]) for node in turns])
         else:
             columns.append([x] * count)
     if structure is NUMBER:

@@ -21,6 +21,7 @@ from autodiff.compiler.recording.inner import InnerGrads
 from autodiff.compiler.recording.ledger import Ledger
 from autodiff.compiler.recording.linearisation import TracedLinearisation
 from autodiff.compiler.recording.outside import Outside
+from autodiff.compiler.recording.scans import trace_scan
 from autodiff.compiler.recording.standins import Plain, StandIn, Vector, refuse
 from autodiff.compiler.recording.tables import Tables
 from autodiff.compiler.recording.writer import Writer
@@ -154,6 +155,10 @@ class Tracer:
     def map(self, f: Callable[..., Any], columns: Sequence[Any]) -> list[Any]:
         """`ad.map`, from one call of `f`."""
         return loops.trace_map(self, f, columns)
+
+    def scan(self, f: Callable[..., Any], carry: Any, steps: Sequence[Any]) -> Any:
+        """`ad.scan`, from one call of `f`."""
+        return trace_scan(self, f, carry, steps)
 
     def look_up(self, rows: Sequence[Sequence[Any]], index: Any) -> list[Any] | None:
         """`ad.pick` on a table, as a look-up."""

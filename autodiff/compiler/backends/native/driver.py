@@ -16,11 +16,17 @@ from autodiff.compiler.lowering.plan import (
     Gather,
     Instruction,
     LookUp,
+    Loop,
+    MatrixProduct,
     Plan,
     Reduction,
+    ScalarLoop,
     ScatterAdd,
     StraightLine,
+    TurnCopy,
     View,
+    every_step,
+    places_read,
     with_plain_views,
 )
 from autodiff.core import catalogue
@@ -55,12 +61,12 @@ class _Writer:
         self._straight_line = functools.cache(functools.partial(kernels.straight_line, self.module))
         # How often each place is read, so that a fused loop need not store what only it reads.
         self._reads = np.zeros(plan.size, np.int32)
-        for step in map(_spelled_out, plan.steps):
+        for step in (_spelled_out(step) for step, _ in every_step(plan.steps)):
             if isinstance(step, StraightLine):
                 self._reads[step.table] += 1
             else:
-                for view in step.operands:
-                    self._reads[view.span] += 1
+                for span in places_read(step):
+                    self._reads[span] += 1
         for block in [*plan.kept, plan.outputs]:
             self._reads[block] += 1
 
@@ -101,27 +107,57 @@ class _Writer:
         )
 
     def _functions_for(self, steps: Sequence[Instruction]) -> list[str]:
-        runs = list(_fused([with_plain_views(_spelled_out(step)) for step in steps]))
-        names = []
+        runs, names = _runs_of(steps), []
         for start in range(0, len(runs), CALLS_A_FUNCTION):
             code = Function(self.module)
             for run in runs[start : start + CALLS_A_FUNCTION]:
-                name, views = self._kernel(run)
-                pointers = [code.pointer("%p1", (view.offset, 1)) for view in views]
-                if isinstance(run[0], Gather | StraightLine):
-                    pointers.append(
-                        code.emit(f"getelementptr i32, ptr %p2, i64 {len(self.tables)}")
-                    )
-                    self.tables.extend(run[0].table)
-                _call(code, name, "%p0", *pointers)
+                self._add_call(code, run, turn="0")
             names.append(code.define(3))
         return names
+
+    def _add_call(self, code: Function, run: list[Instruction], turn: str) -> None:
+        """Call the kernel for some steps, in a function that takes (trouble, memory, tables)."""
+        step = run[0]
+        if isinstance(step, Loop):
+            _call(code, self._loop(step), "%p0", "%p1", "%p2")
+            return
+        if isinstance(step, TurnCopy):
+            ends = step.operands[0], step.out
+            source, out = (
+                View(i, end.shape[1:], end.strides[1:]).plain() for i, end in enumerate(ends)
+            )
+            name, _ = kernels.elementwise(self.module, [Elementwise(catalogue.pos, out, (source,))])
+            pointers = [
+                code.pointer("%p1", (end.offset, 1), (turn, end.strides[0])) for end in ends
+            ]
+        else:
+            name, views = self._kernel(run)
+            pointers = [code.pointer("%p1", (view.offset, 1)) for view in views]
+        if isinstance(step, Gather | StraightLine | ScalarLoop):
+            pointers.append(code.emit(f"getelementptr i32, ptr %p2, i64 {len(self.tables)}"))
+            self.tables.extend(step.table)
+        _call(code, name, "%p0", *pointers)
+
+    def _loop(self, loop: Loop) -> str:
+        code = Function(self.module)
+
+        def one_turn(step: str) -> None:
+            turn = code.emit(f"sub i64 {loop.turns - 1}, {step}") if loop.is_reversed else step
+            for run in _runs_of(loop.steps):
+                self._add_call(code, run, turn)
+
+        code.loop(loop.turns, 1, one_turn)
+        return code.define(3)
 
     def _kernel(self, run: list[Instruction]) -> tuple[str, list[View]]:
         step = run[0]
         views = [step.out, *step.operands]
         if isinstance(step, StraightLine):
             return self._straight_line(step.code, step.out.shape[0]), views
+        if isinstance(step, ScalarLoop):
+            return kernels.scalar_loop(self.module, step), [step.out, step.finals, View.dense(0, 1)]
+        if _is_transpose(step):
+            return kernels.transpose(self.module, cast(Elementwise, step)), views
         if isinstance(step, Gather):
             return kernels.gather(self.module, step), views
         if isinstance(step, LookUp):
@@ -130,6 +166,7 @@ class _Writer:
             return kernels.scatter_add(self.module, step), views
         if isinstance(step, Elementwise):
             return self._fused_kernel(cast(list[Elementwise], run))  # Only these are fused.
+        assert isinstance(step, Reduction | MatrixProduct)
         return reduction(self.module, step), views
 
     def _fused_kernel(self, run: list[Elementwise]) -> tuple[str, list[View]]:
@@ -137,6 +174,22 @@ class _Writer:
         outs = [step.out for step in run[:-1]]
         unread = {view for view in outs if self._reads[view.span].max() == reads_here[view]}
         return kernels.elementwise(self.module, run, unread)
+
+
+def _runs_of(steps: Sequence[Instruction]) -> list[list[Instruction]]:
+    return list(_fused([with_plain_views(_spelled_out(step)) for step in steps]))
+
+
+def _is_transpose(step: Instruction) -> bool:
+    if not (
+        isinstance(step, Elementwise) and step.op is catalogue.pos and len(step.out.shape) == 2
+    ):
+        return False
+    (down, across), is_dense = (
+        step.operands[0].strides,
+        step.out == View.dense(step.out.offset, *step.out.shape),
+    )
+    return is_dense and down == 1 and across > 1
 
 
 def _spelled_out(step: Instruction) -> Instruction:
@@ -171,6 +224,7 @@ def _can_follow(earlier: Instruction, later: Instruction) -> bool:
         isinstance(earlier, Elementwise)
         and isinstance(later, Elementwise)
         and earlier.out.shape == later.out.shape
+        and not (_is_transpose(earlier) or _is_transpose(later))
         and not any(clash(earlier.out, view) for view in (later.out, *later.operands))
         and not any(clash(later.out, view) for view in earlier.operands)
     )

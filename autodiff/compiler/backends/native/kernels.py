@@ -8,7 +8,16 @@ from collections.abc import Callable, Container, Sequence
 
 from autodiff.compiler.backends.native.ir import Function, Module
 from autodiff.compiler.backends.native.machine import WIDTH
-from autodiff.compiler.lowering.plan import Elementwise, Gather, LookUp, ScatterAdd, Stretch, View
+from autodiff.compiler.lowering.plan import (
+    CACHE_LINE,
+    Elementwise,
+    Gather,
+    LookUp,
+    ScalarLoop,
+    ScatterAdd,
+    Stretch,
+    View,
+)
 
 
 def width_for(count: int) -> int:
@@ -174,6 +183,57 @@ def straight_line(module: Module, stretch: Stretch, repeats: int) -> str:
 
     code.loop(repeats, 1, body)
     return code.define(4)
+
+
+def scalar_loop(module: Module, loop: ScalarLoop) -> str:
+    """A loop of single numbers. It takes what is kept, the finals, the memory and the table."""
+    code, stretch = Function(module), loop.code
+    (count,), turns = loop.finals.shape, loop.out.shape[1]
+    places = [code.pointer("%p3", (_entry(code, "%p4", i), 1)) for i in range(stretch.inputs)]
+    changing = range(count, count + loop.changing)
+    firsts = ["" if i in changing else code.load(place) for i, place in enumerate(places)]
+
+    def body(step: str, *carries: str) -> list[str]:
+        turn = code.emit(f"sub i64 {turns - 1}, {step}") if loop.is_reversed else step
+        inputs = [*carries, *firsts[count:]]
+        for i in changing:
+            inputs[i] = code.load(code.pointer(places[i], (turn, 1)))
+        values = {-1 - i: value for i, value in enumerate(inputs)}
+        for node, (op, operands) in enumerate(stretch.nodes):
+            values[node] = code.apply(op, *map(values.__getitem__, operands))
+        for row, node in enumerate(stretch.results[count:]):
+            code.store(values[node], code.pointer("%p1", (row, turns), (turn, 1)))
+        return [values[node] for node in stretch.results[:count]]
+
+    for i, final in enumerate(code.loop(turns, 1, body, firsts[:count])):
+        code.store(final, code.pointer("%p2", (i, 1)))
+    return code.define(5)
+
+
+def transpose(module: Module, step: Elementwise) -> str:
+    """Copy a matrix whose columns lie along memory. It takes the result and the operand.
+
+    It goes a band of rows at a time, so that it uses all of each cache line that it reads.
+    """
+    (rows, columns), pitch = step.out.shape, step.operands[0].strides[1]
+    code = Function(module)
+
+    def band(first: str | int, height: int) -> None:
+        def column(j: str) -> None:
+            source = code.pointer("%p2", (first, 1), (j, pitch))
+            target = code.pointer("%p1", (first, columns), (j, 1))
+            for i in range(height):
+                code.store(
+                    code.load(code.pointer(source, (i, 1))), code.pointer(target, (i, columns))
+                )
+
+        code.loop(columns, 1, column)
+
+    whole, left = divmod(rows, CACHE_LINE)
+    code.loop(whole * CACHE_LINE, CACHE_LINE, lambda first: band(first, CACHE_LINE))
+    if left:
+        band(whole * CACHE_LINE, left)
+    return code.define(3)
 
 
 def _entry(code: Function, table: str, index: str | int) -> str:
