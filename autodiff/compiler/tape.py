@@ -227,7 +227,7 @@ class Tape:
     def axes_in(self, domain: int) -> list[int]:
         """A domain's axes in the order of memory.
 
-        A recurrence's comes first, so a turn is one stretch. The longest is last, where vectors run.
+        A recurrence's comes first, so a turn is one stretch. The longest is last, to vectorise.
         """
         axes = [axis for axis in self.sizes if axis & domain]
         return sorted(axes, key=lambda axis: 0 if axis & self._sequential else self.sizes[axis])
@@ -409,7 +409,7 @@ class Tape:
         return self._known[key]
 
     def step_from(self, start: int, offset: int) -> int:
-        """The node for start + offset. Even with 0 it is an addition, to be grouped with the rest."""
+        """The node for start + offset. Even with 0 it is an addition, to group with the rest."""
         key = add, (start, self.constant(float(offset)))
         if self._known.get(key, start) == start:
             self._known[key] = self._append(*key, self.domains[start])

@@ -37,8 +37,8 @@ class Buffers(NamedTuple):
 class Executable:
     """`run(n)` makes n passes, and says whether all went well.
 
-    It is false after a NaN input, a domain error, or a result that is not finite. It does not say why: the
-    caller then repeats the work through the engine, which gives the right error or answer.
+    It is false after a NaN input, a domain error, or a result that is not finite. It does not say
+    why: the caller then repeats the work through the engine, for the right error or answer.
     """
 
     buffers: Buffers

@@ -1,4 +1,4 @@
-"""A stretch as straight-line Python on floats, for the NumPy back end, where arrays would not pay."""
+"""A stretch as straight-line Python on floats, for the NumPy back end, where arrays do not pay."""
 
 import math
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ SPELLINGS: dict[Operation, str] = {
 
 
 def function_for(stretch: Stretch, name: str, scope: dict[str, Any]) -> list[str]:
-    """The lines of a function from a stretch's inputs to its results. What it calls goes in `scope`."""
+    """The lines of a function from a stretch's inputs to its results. It calls `scope`'s names."""
     inputs, results = _listed(range(-1, -1 - stretch.inputs, -1)), _listed(stretch.results)
     lines = [f"{inputs} = inputs", *_assignments(stretch, scope), f"return {results}"]
     return ["", f"def {name}(inputs):", *_indented(lines)]

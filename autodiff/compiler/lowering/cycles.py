@@ -82,7 +82,7 @@ def _loads(memory: Memory, inner: Memory, axis: int, read: Nodes) -> Iterator[Tu
 def _stores(
     memory: Memory, inner: Memory, axis: int, stored: Nodes
 ) -> tuple[list[TurnCopy], list[tuple[View, View]]]:
-    """The steps that keep each turn's numbers, and the (source, target) copies to make at the end."""
+    """The steps that keep each turn's numbers, and the (source, target) copies to make last."""
     steps, afterwards = [], []
     for nodes in _in_runs(inner, stored):
         domain = memory.tape.domains[nodes[0]]

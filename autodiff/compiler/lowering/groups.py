@@ -23,7 +23,7 @@ WORTH_A_STEP = 256  # Multiplications in a product
 
 
 class Chain(list[int]):
-    """Single numbers that mostly wait for one another, in order: no group, but straight-line code."""
+    """Single numbers that mostly wait for one another, in order. They become straight-line code."""
 
 
 class Groups:
@@ -56,7 +56,7 @@ class Groups:
         return list(filter(None, live))
 
     def complete(self, recurrence: Recurrence) -> None:
-        """Group a recurrence that has just ended, if a transform in its body grouped the carries."""
+        """Group a recurrence that just ended, if a transform in its body grouped the carries."""
         if recurrence.out.item(0) in self._grouped:
             self._extend(recurrence.finals)
 

@@ -165,7 +165,7 @@ class Memory:
         return tuple(self.tape.sizes[axis] for axis in self.tape.axes_in(domain)) or (1,)
 
     def view(self, nodes: Nodes, domain: int) -> View:
-        """These nodes, followed by the domain's axes. A node repeats along an axis that it lacks."""
+        """These nodes, then the domain's axes. A node repeats along an axis that it lacks."""
         own = self.domain_of(nodes)
         rows = self.rows(nodes, own)
         own_strides = View.dense(0, *self.shape(own)).strides
@@ -190,9 +190,9 @@ class Memory:
         nodes = self._origin[nodes]
         key = nodes.shape, nodes.tobytes(), domain
         if key not in self._rows:
-            if nodes.ndim == 2:
-                if transposed := self._rows.get((nodes.T.shape, nodes.T.tobytes(), domain)):
-                    return transposed.axes(1, 0, 2)
+            transposed = self._rows.get((nodes.T.shape, nodes.T.tobytes(), domain))
+            if nodes.ndim == 2 and transposed:
+                return transposed.axes(1, 0, 2)
             self._rows[key] = self._in_place(nodes, domain) or self.gathered(nodes, domain)
         return self._rows[key]
 

@@ -1,4 +1,4 @@
-"""The local partials of a tape's nodes, from the catalogue's rules. A rule runs once for a group."""
+"""The local partials of a tape's nodes, from the catalogue. A rule runs once for a group."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _nodes_of(tape: Tape, number: Any, count: int) -> Sequence[int]:
 def of_group(
     tape: Tape, nodes: list[int], adjoints: list[int], varying: set[int]
 ) -> Iterator[Edges]:
-    """The edges to a group's first operands, to its second, and so on. A wide node's go together."""
+    """The edges to a group's first operands, to its second, and so on. A wide node's are one."""
     op = tape.ops[nodes[0]]
     if type(op) is Variadic:
         edges = [_of_wide_node(tape, node) for node in nodes]
@@ -93,7 +93,7 @@ def _of_wide_node(tape: Tape, node: int) -> Sequence[int]:
 
 @functools.lru_cache(maxsize=256)
 def _ready_answers(op: Operation) -> list[float | int | None]:
-    """Each rule's answer, if it takes no arithmetic: a constant, or a position in (*operands, out)."""
+    """Each rule's answer if it needs no arithmetic: a constant, or a place in (*operands, out)."""
     answers: list[float | int | None] = [None] * len(op.rules)
     if catalogue.has(op):
         tape = Tape()

@@ -117,7 +117,7 @@ def _add_input(
 
 
 class _Steps:
-    """Adds array steps where groups are wide enough to pay for them, and else straight-line code."""
+    """Adds array steps where groups are wide enough to pay, and else straight-line code."""
 
     def __init__(
         self,

@@ -107,7 +107,8 @@ def tidied(tape: Tape, items: list[Item]) -> list[Item]:
     all_in_one = is_narrow(tape, items)
     joined: list[Item] = []
     for are_chains, run in itertools.groupby(items, lambda x: all_in_one or type(x) is Chain):
-        joined += [Chain(sorted(itertools.chain(*run)))] if are_chains else run  # type: ignore[arg-type]
+        pieces = list(run)
+        joined += [Chain(sorted(itertools.chain(*pieces)))] if are_chains else pieces  # type: ignore[arg-type]
 
     # Among elementwise steps, those with no axis go first, so that the others can share a loop.
     def has_an_axis(item: Item) -> bool:
@@ -118,5 +119,6 @@ def tidied(tape: Tape, items: list[Item]) -> list[Item]:
 
     ordered: list[Item] = []
     for are_elementwise, run in itertools.groupby(joined, is_elementwise):
-        ordered += sorted(run, key=has_an_axis) if are_elementwise else run
+        pieces = list(run)
+        ordered += sorted(pieces, key=has_an_axis) if are_elementwise else pieces
     return ordered

@@ -145,7 +145,7 @@ def _entering(tracer: Any, axis: int, column: Sequence[Any]) -> Any:
 
 
 def leaving(tracer: Any, axis: int, result: Any, also: Sequence[Value] = ()) -> list[Any]:
-    """The body's result on each turn. Its Values depend on those that they did, and `also` these."""
+    """The body's result on each turn. Its Values depend on what they did, and `also` these."""
     count = tracer.tape.sizes[axis]
     if result is None:
         return [None] * count

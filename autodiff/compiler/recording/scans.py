@@ -72,7 +72,8 @@ def _trace_body(
         following, shape = loops.numbers_in(carry)
         if shape is None or not (shape == structure or shape.shape == structure.shape is not None):
             refuse(
-                f"scans with a carry that starts as {structure} but becomes {shape or 'another thing'}",
+                f"scans with a carry that starts as {structure} "
+                f"but becomes {shape or 'another thing'}",
                 "keep its shape, and return what grows as y",
             )
         tape.end_recurrence(recurrence, tracer.nodes_of(following))
