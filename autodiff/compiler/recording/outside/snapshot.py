@@ -52,12 +52,16 @@ class Snapshot:
 def _quick_check(records: dict[Place, Any], unnamed: list[Unnamed]) -> Callable[[], bool]:
     """A function that tells whether every place holds the very objects that it holds now."""
     variables: list[tuple[Any, str, Any]] = []
+    absent: list[tuple[Any, str]] = []  # Such as a global that would hide a built-in function
     attributes: list[tuple[Any, str, Any]] = []
     equal: list[Any] = []  # Containers on which `==` cannot be fooled
     identical: list[Any] = []  # Containers whose items need `is`
+    namespaces: list[Any] = []  # Those that must keep their names, and gain none
     others: list[Callable[[], Any]] = [attribute.has_gained_leaves for attribute in unnamed]
     for place, old in records.items():
-        if isinstance(place, places.Variable):
+        if isinstance(place, places.Variable) and old is MISSING:
+            absent.append((place.thing, place.name))
+        elif isinstance(place, places.Variable):
             variables.append((place.thing, place.name, place.read()))
         elif isinstance(place, places.Attribute) and old is not MISSING:
             attributes.append((place.thing, place.name, place.read()))
@@ -66,7 +70,7 @@ def _quick_check(records: dict[Place, Any], unnamed: list[Unnamed]) -> Callable[
                 equal.append(place.names)
             else:
                 variables += [(place.names, name, x) for name, x in place.read().items()]
-                equal.append(place.names.keys())
+                namespaces.append(place.names)
         elif isinstance(place, places.Entries):
             identical += [place.base.keys(place.thing), place.base.values(place.thing)]
         elif isinstance(place, places.Items):
@@ -74,16 +78,21 @@ def _quick_check(records: dict[Place, Any], unnamed: list[Unnamed]) -> Callable[
             (equal if is_list and _equal_is_enough(old) else identical).append(place.thing)
         else:
             others.append(functools.partial(place.difference, old))
-    copies = list(map(_copy, equal))
+    copies, their_names = list(map(_copy, equal)), list(map(list, namespaces))
     lengths, items = list(map(len, identical)), list(chain.from_iterable(identical))
 
     def is_untouched() -> bool:
         for names, name, old in variables:
-            if names.get(name, MISSING) is not old and not is_same(names[name], old):
+            if names[name] is not old and not is_same(names[name], old):
+                return False
+        for names, name in absent:
+            if name in names:
                 return False
         for thing, name, old in attributes:
             if getattr(thing, name) is not old and not is_same(getattr(thing, name), old):
                 return False
+        if namespaces and list(map(list, namespaces)) != their_names:
+            return False
         if equal and not _ALARMED.copy().run(operator.eq, equal, copies):
             return False
         if identical and not (
@@ -97,9 +106,7 @@ def _quick_check(records: dict[Place, Any], unnamed: list[Unnamed]) -> Callable[
 
 
 def _copy(container: Any) -> Any:
-    if isinstance(container, list):
-        return list.copy(container)
-    return container.copy() if hasattr(container, "copy") else set(container)
+    return list.copy(container) if isinstance(container, list) else container.copy()
 
 
 def _equal_is_enough(things: Any, depth: int = 3) -> bool:
