@@ -18,7 +18,7 @@ def count(name: str, value: Any, least: int = 1) -> int:
 
 def amount(name: str, value: Any, below: float = math.inf) -> float:
     """A real number from 0 up to, but not including, `below`."""
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) < below:
+    if not isinstance(value, (float, numbers.Real)) or not 0 <= float(value) < below:
         limit = "" if below == math.inf else f" and below {below:g}"
         raise ValueError(f"{name} must be a number of at least 0{limit}, not {value!r}")
     return float(value)

@@ -1,6 +1,5 @@
 """State that a compiled function may change: Values in bulk, buffers, and random generators."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -113,7 +112,7 @@ class Buffer:
         if tracer := current_tracer():
             return tracer.write(self, "data", data)
         numbers = np.empty(self.shape)
-        if math.prod(self.shape):
+        if numbers.size:
             numbers[...] = data
         self.numbers = self.checked(numbers)
 
