@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.lowering.plan import Floats
+from autodiff.compiler.stores import Write
 
 # So many numbers in a row, from a generator's method of this name
 Run = tuple[Any, str, int]
@@ -25,10 +26,14 @@ def draw(runs: Sequence[Run], calls: int) -> Floats:
 
 
 class Bookmark(contextlib.AbstractContextManager["Bookmark"]):
-    """Puts the generators back as they were, unless a commit has emptied `states`."""
+    """Puts the generators back as they were, unless its `removal` is committed."""
 
     def __init__(self, runs: Sequence[Run]) -> None:
         self.states = {rng.bit_generator: rng.bit_generator.state for rng, _, _ in runs}
+
+    def removal(self) -> Write:
+        """The write after which the generators stay where they are."""
+        return setattr, self, "states", {}
 
     def __exit__(self, *_: object) -> None:
         for generator, state in self.states.items():

@@ -118,9 +118,9 @@ def _exhaust(calls: Iterable[Any]) -> None:
     deque(calls, maxlen=0)
 
 
-def commit(writes: Iterable[Write]) -> None:
+def commit(writes: list[Write]) -> None:
     """Make all the writes or none: Python runs no signal handler inside one call into C."""
-    _exhaust(itertools.starmap(operator.call, list(writes)))
+    list(itertools.starmap(operator.call, writes))
 
 
 class StoredCells:
@@ -153,13 +153,15 @@ class StoredCells:
         for _, array, there, here in self._pieces:
             into[here] = array[there]
 
-    def writes(self, new: Any, _values: Sequence[Value]) -> Iterable[Write]:
+    def writes(self, new: Any, _values: Sequence[Value]) -> list[Write]:
         """What would set the numbers to those of an array."""
+        writes: list[Write] = []
         for store, array, there, here in self._pieces:
             if store.away:
                 store.move_in()
-            yield operator.setitem, array, there, new[here]
-            yield setattr, store, "version", store.version + 1
+            writes.append((operator.setitem, array, there, new[here]))
+            writes.append((setattr, store, "version", store.version + 1))
+        return writes
 
 
 def _index(positions: Any) -> Any:
@@ -182,7 +184,7 @@ class LooseCells:
         """Copy the numbers into an array."""
         into[:] = [getattr(value, self._slot) for value in resolve(self._references, values)]
 
-    def writes(self, new: Any, values: Sequence[Value]) -> Iterable[Write]:
+    def writes(self, new: Any, values: Sequence[Value]) -> list[Write]:
         """What would set the numbers to those of an array."""
         pairs = zip(resolve(self._references, values), new.tolist(), strict=True)
         return [(setattr, value, self._slot, number) for value, number in pairs]
@@ -204,13 +206,12 @@ class BufferCells:
         return None
 
     def load(self, into: Any, _values: Sequence[Value]) -> None:
-        """Copy the numbers into an array."""
-        into[:] = self._buffer.numbers.ravel()
+        """Copy the numbers into an array of the Buffer's shape."""
+        into[...] = self._buffer.numbers
 
-    def writes(self, new: Any, _values: Sequence[Value]) -> Iterable[Write]:
+    def writes(self, new: Any, _values: Sequence[Value]) -> list[Write]:
         """What would set the numbers to those of an array."""
-        numbers = self._buffer.checked(new.reshape(self._buffer.shape).copy())
-        return [(setattr, self._buffer, "numbers", numbers)]
+        return [(setattr, self._buffer, "numbers", self._buffer.checked(new.copy()))]
 
 
 AnyCells = StoredCells | LooseCells | BufferCells

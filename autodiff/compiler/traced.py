@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import threading
-from typing import Any
+from typing import Any, NamedTuple
 
 from autodiff.compiler import stores
 from autodiff.compiler.backends import choice
@@ -26,7 +26,13 @@ LARGEST_PASS = 2**23  # Floats of memory
 # What a call gives if it met a domain error or a number that is not finite. It has changed nothing.
 TROUBLE: Any = object()
 
-Mirrors = dict[int, stores.Mirror]  # For each part of the state that is read, by its position
+
+class Built(NamedTuple):
+    """A runner, and how the state gets into its memory and out again."""
+
+    runner: Runner
+    mirrors: dict[int, stores.Mirror]  # For each part that is read, by its position
+    changes: list[tuple[stores.AnyCells, Floats]]  # Each part that is set, and its new numbers
 
 
 class Traced:
@@ -36,53 +42,55 @@ class Traced:
         self.trace, self.outside, self._backend = trace, outside, backend
         self.size = len(trace.program.groups.tape.ops)
         self._has_effects = trace.has_effects
-        self._holders = list(map(_cells_for, trace.holders))
-        parts = list(enumerate(trace.program.state))
-        self._read = [i for i, part in parts if part.old is not None]
-        self._written = [i for i, part in parts if part.new is not None]
+        self._cells = list(map(_cells_for, trace.holders))
+        self._sets_state = any(part.new is not None for part in trace.program.state)
         self._calls = None
         if trace.made or trace.kept:
             self._calls = Calls(trace, name, functools.partial(Runner, backend=backend))
-        self._runners: dict[int, tuple[Runner, Mirrors]] = {}
+        self._runners: dict[int, Built] = {}
         self._passes = 0.0
-        self._for_one_call: tuple[Runner, Mirrors] | None = None
+        self._for_one_call: Built | None = None
         self._lock = threading.RLock()  # A call reads the state, and writes it, as one.
 
     def call(self, numbers: list[Any], values: list[Value], calls_to_come: float) -> Any:
         """The result for these arguments' numbers and Values, or TROUBLE."""
-        if values and self._written and not self._are_apart(values):
+        if values and self._sets_state and not self._are_apart(values):
             return TROUBLE
         with self._lock:
-            runner, mirrors = self._for_one_call or self._runner(1, 1, calls_to_come)
+            built = self._for_one_call or self._built(1, 1, calls_to_come)
+            runner, mirrors, changes = built
             if mirrors:
                 for mirror in mirrors.values():
                     mirror.refresh(values)
             for position, argument in enumerate(numbers):
                 runner.firsts[position][...] = argument
-            if self._has_effects:
-                return self._run_and_commit(runner, mirrors, values)
-            if self._calls:
-                return self._run(runner, mirrors, values)
-            return self.trace.make(runner.first_results, values) if runner.run(1) else TROUBLE
+            if not (self._has_effects or self._calls):  # The same as below, but quicker
+                return self.trace.make(runner.first_results, values) if runner.run(1) else TROUBLE
+            if self.trace.draws:
+                return self._draw_and_run(built, values)
+            result = self._run(built, values)
+            if changes and result is not TROUBLE:
+                _commit(built, values, [])
+            return result
 
-    def _run(self, runner: Runner, mirrors: Mirrors, values: list[Value]) -> Any:
+    def _run(self, built: Built, values: list[Value]) -> Any:
         """The result of one pass, with the Values in it."""
+        runner = built.runner
         if self._calls is None:
             return self.trace.make(runner.first_results, values) if runner.run(1) else TROUBLE
-        given = [mirrors[i].copy() for i in self._calls.needed]
+        given = [built.mirrors[i].copy() for i in self._calls.needed]
         given += [window.copy() for window in runner.firsts]
         if not runner.run(1):
             return TROUBLE
         made = self._calls.values(runner.first_results, given, values)
         return self.trace.make(runner.first_results, made)
 
-    def _run_and_commit(self, runner: Runner, mirrors: Mirrors, values: list[Value]) -> Any:
+    def _draw_and_run(self, built: Built, values: list[Value]) -> Any:
         with Bookmark(self.trace.draws) as bookmark:
-            if self.trace.draws:
-                runner.firsts[-1][...] = draw(self.trace.draws, 1)[0]
-            result = self._run(runner, mirrors, values)
+            built.runner.firsts[-1][...] = draw(self.trace.draws, 1)[0]
+            result = self._run(built, values)
             if result is not TROUBLE:
-                self._commit(runner, values, bookmark)
+                _commit(built, values, [bookmark.removal()])
             return result
 
     def map(self, matrices: list[Any], results: Floats, calls_to_come: float) -> list[int]:
@@ -93,8 +101,9 @@ class Traced:
         count = len(results)
         failed: list[int] = []
         with self._lock, Bookmark(self.trace.draws) as bookmark:
-            runner, mirrors = self._runner(self._rows_a_pass(count), count, calls_to_come)
-            for mirror in mirrors.values():
+            built = self._built(self._rows_a_pass(count), count, calls_to_come)
+            runner = built.runner
+            for mirror in built.mirrors.values():
                 mirror.refresh([])
             spans = [(i, min(i + runner.capacity, count)) for i in range(0, count, runner.capacity)]
             for start, stop in spans:  # The list grows while we walk it.
@@ -108,7 +117,7 @@ class Traced:
                     failed.append(start)
                 else:  # Halve it until the rows at fault stand alone.
                     spans += [(start, (start + stop) // 2), ((start + stop) // 2, stop)]
-            self._commit(runner, [], bookmark)
+            _commit(built, [], [bookmark.removal()])
         return sorted(failed)
 
     def source(self, backend: Backend) -> str:
@@ -117,26 +126,33 @@ class Traced:
 
     def built(self, calls_to_come: float) -> str:
         """Build the program now, for so many calls one after another. Return its source."""
-        return self._runner(1, 0, calls_to_come)[0].executable.source
+        return self._built(1, 0, calls_to_come).runner.executable.source
 
-    def _runner(self, width: int, rows: int, calls_to_come: float) -> tuple[Runner, Mirrors]:
+    def _built(self, width: int, rows: int, calls_to_come: float) -> Built:
         """The executable for so many rows a pass. It is built again, native, once that pays."""
         self._passes += rows / width
         passes = max(self._passes, calls_to_come / width)
-        runner, mirrors = self._runners.get(width, (None, {}))
-        if runner is None or (
-            not runner.is_native and choice.takes_native(runner.plan, self._backend, passes)
+        built = self._runners.get(width)
+        if built is None or (
+            not built.runner.is_native
+            and choice.takes_native(built.runner.plan, self._backend, passes)
         ):
             program = self.trace.program if width == 1 else self.trace.program.for_rows(width)
-            runner = Runner(program, self._backend, passes)
-            mirrors = {
-                i: stores.Mirror(self._holders[i], runner.before[i], i in self._written)
-                for i in self._read
-            }
-            self._runners[width] = runner, mirrors
-        if width == 1 and (runner.is_native or passes == math.inf):
-            self._for_one_call = runner, mirrors
-        return runner, mirrors
+            built = self._runners[width] = self._connect(Runner(program, self._backend, passes))
+        if width == 1 and (built.runner.is_native or passes == math.inf):
+            self._for_one_call = built
+        return built
+
+    def _connect(self, runner: Runner) -> Built:
+        mirrors, changes = {}, []
+        parts = zip(self.trace.holders, self._cells, runner.before, runner.after, strict=True)
+        for i, (holder, cells, before, after) in enumerate(parts):
+            shape = holder.shape if isinstance(holder, Buffer) else (-1,)
+            if before is not None:
+                mirrors[i] = stores.Mirror(cells, before.reshape(shape), after is not None)
+            if after is not None:
+                changes.append((cells, after.reshape(shape)))
+        return Built(runner, mirrors, changes)
 
     def _rows_a_pass(self, count: int) -> int:
         """One of a few sizes. Calls with effects go one after another."""
@@ -160,13 +176,6 @@ class Traced:
                 return 0  # Straight-line native code beats thousands of array steps.
         return tape.count_numbers(nodes) + sum(nodes.size for nodes in program.inputs)
 
-    def _commit(self, runner: Runner, values: list[Value], bookmark: Bookmark) -> None:
-        with stores.moving:
-            writes: list[stores.Write] = [(setattr, bookmark, "states", {})]
-            for i in self._written:
-                writes += self._holders[i].writes(runner.after[i], values)
-            stores.commit(writes)
-
     def _are_apart(self, values: list[Value]) -> bool:
         """Whether each Value in the arguments is there once, and is not also read from outside."""
         return len(set(values)) == len(values) and self._outside_values.isdisjoint(values)
@@ -175,6 +184,14 @@ class Traced:
     def _outside_values(self) -> set[Any]:
         cells = [holder for holder in self.trace.holders if isinstance(holder, Cells)]
         return {value for holder in cells for value in holder.values}
+
+
+def _commit(built: Built, values: list[Value], writes: list[stores.Write]) -> None:
+    """Set the state to what a run has left, and make these other writes, all as one."""
+    with stores.moving:
+        for cells, new in built.changes:
+            writes += cells.writes(new, values)
+        stores.commit(writes)
 
 
 def _cells_for(holder: Cells | Buffer) -> stores.AnyCells:
