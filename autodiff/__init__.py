@@ -23,6 +23,7 @@ from autodiff.functions.lockstep import Batch, lockstep
 from autodiff.functions.loops import map, scan
 from autodiff.functions.many import assign, dot, logsumexp, max, mean, pick, sum, where
 from autodiff.functions.primitive import primitive
+from autodiff.functions.rows import Rows
 from autodiff.functions.state import Buffer, Leaves, normal, uniform
 from autodiff.functions.tracer import is_known
 from autodiff.output.files import write_atomically
@@ -67,6 +68,7 @@ __all__ = [
     "GradCheck",
     "IdentityList",
     "Leaves",
+    "Rows",
     "OpCount",
     "Operation",
     "Picture",

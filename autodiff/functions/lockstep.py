@@ -2,6 +2,7 @@
 
 The rows move in lockstep, an operation at a time. So code that was written for one example can ask
 for a mean over the batch, as batch normalisation does. Each row still gets its own ordinary graph.
+Compiled, an operation is traced once for all the rows.
 """
 
 from __future__ import annotations
@@ -9,14 +10,16 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, overload
 
 from autodiff.core import catalogue
 from autodiff.core.backstage.coercion import number_in
 from autodiff.core.operation import Operation
 from autodiff.core.scalar import Scalar
 from autodiff.functions import many as functions
+from autodiff.functions.rows import Rows
 from autodiff.functions.structure import flatten
+from autodiff.functions.tracer import current_tracer
 
 _ARITHMETIC = {catalogue.add, catalogue.sub, catalogue.mul, catalogue.div}
 _COMPARISONS = {
@@ -42,10 +45,10 @@ class Batch(Scalar):
     rank = 9  # Whatever meets a Batch meets each of its rows.
 
     def __init__(self, rows: Iterable[Any]) -> None:
-        self.rows = tuple(rows)
+        self.rows = rows if isinstance(rows, Rows) else Rows(tuple(rows))
         if not self.rows:
             raise ValueError("a Batch needs at least one row")
-        if Batch in map(type, self.rows):
+        if not self.rows.is_one_number and Batch in map(type, self.rows):
             raise TypeError("batches do not nest: a row of a Batch cannot be a Batch")
 
     @property
@@ -55,6 +58,8 @@ class Batch(Scalar):
 
     def mean(self) -> Any:
         """The mean over the rows, as an ordinary number."""
+        if (tracer := current_tracer()) and (total := tracer.total(self.rows)) is not None:
+            return total / self.size
         return functions.mean(self.rows)
 
     @property
@@ -66,6 +71,8 @@ class Batch(Scalar):
         return self._row_by_row(functools.partial(_apply_to_row, op), *operands)
 
     def _row_by_row(self, f: Callable[..., Any], *operands: Any) -> Batch:
+        if (tracer := current_tracer()) and (rows := tracer.row_by_row(f, operands)):
+            return Batch(rows)
         return Batch(map(f, *(_rows_of(x, self.size) for x in operands)))
 
     def __and__(self, other: Any) -> Batch:
@@ -100,15 +107,27 @@ class Batch(Scalar):
         return f"Batch({list(self.rows)})"
 
 
-def lockstep(f: Callable[[Any], Any], rows: Iterable[Any]) -> list[Any]:
+@overload
+def lockstep(f: Callable[[Any], Any], rows: Rows) -> Rows: ...  # type: ignore[overload-overlap]
+@overload
+def lockstep(f: Callable[[Any], Any], rows: Iterable[Any]) -> list[Any]: ...
+def lockstep(f: Callable[[Any], Any], rows: Iterable[Any]) -> Any:
     """`[f(row) for row in rows]`, from one call of `f` in which every number is a `Batch`.
 
     The rows must have one shape. Whatever `f` draws at random, it draws once for them all.
+    The result is a list, or `Rows` if `rows` is.
 
     >>> lockstep(lambda x: [x[0] - x[0].mean(), 2 * x[1]], [[1, 10], [3, 20]])
     [[-1.0, 20.0], [1.0, 40.0]]
     """
-    rows = list(rows)
+    batch, tracer = rows if isinstance(rows, Rows) else Rows(rows), current_tracer()
+    results = tracer.lockstep(f, batch) if tracer else None
+    if results is None:
+        results = Rows(_lockstep_plainly(f, list(batch)))
+    return results if isinstance(rows, Rows) else list(results)
+
+
+def _lockstep_plainly(f: Callable[[Any], Any], rows: list[Any]) -> list[Any]:
     if not rows:
         return []
     _, row_structure = flatten(rows[0])

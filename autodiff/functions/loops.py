@@ -2,24 +2,33 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, overload
 
 from autodiff.arrays.containers import rows_of
+from autodiff.functions.rows import Rows
 from autodiff.functions.tracer import current_tracer
 
 
-def map(f: Callable[..., Any], *xs: Iterable[Any]) -> list[Any]:
+@overload
+def map(f: Callable[..., Any], first: Rows, /, *xs: Iterable[Any]) -> Rows: ...  # type: ignore[overload-overlap]
+@overload
+def map(f: Callable[..., Any], *xs: Iterable[Any]) -> list[Any]: ...
+def map(f: Callable[..., Any], *xs: Iterable[Any]) -> Any:
     """`[f(*row) for row in zip(*xs, strict=True)]`. Compiled, `f` is traced once.
+
+    The result is a list, or `Rows` if the first of the `xs` is.
 
     >>> map(lambda x, y: x * y, [1, 2], [3, 4])
     [3, 8]
     """
-    columns = [rows_of(x) for x in xs]
+    columns = [x if isinstance(x, Rows) else Rows(x) for x in xs]
     if len({len(column) for column in columns}) > 1:
         raise ValueError(f"map needs lists of one length, not {[len(x) for x in columns]}")
     if tracer := current_tracer():
-        return tracer.map(f, columns)
-    return [f(*row) for row in zip(*columns, strict=True)]
+        results = tracer.map(f, columns)
+    else:
+        results = Rows([f(*row) for row in zip(*columns, strict=True)])
+    return results if xs and isinstance(xs[0], Rows) else list(results)
 
 
 def scan(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from autodiff.arrays.containers import plain_array, require_plain_meaning
 from autodiff.arrays.dispatch import is_array
 from autodiff.core.backstage.coercion import Number, as_float
+from autodiff.functions.rows import Rows
 
 
 class Structure(NamedTuple):
@@ -112,6 +113,8 @@ def flatten(
             return Structure(dict, tuple(part), tuple(map(visit, part.values())))
         if isinstance(part, (list, tuple)):
             return Structure(type(part), (), tuple(map(visit, part)))
+        if isinstance(part, Rows):
+            return Structure(Rows, (), tuple(map(visit, part)))
         if is_array(part):
             if for_a_call:
                 require_plain_meaning(part)

@@ -5,6 +5,7 @@ from typing import Any, Protocol, cast
 
 from autodiff.core.backstage import seam
 from autodiff.core.backstage.coercion import Number, bare
+from autodiff.functions.rows import Rows
 
 
 class Tracer(seam.Observer, Protocol):
@@ -13,8 +14,17 @@ class Tracer(seam.Observer, Protocol):
     def draw(self, rng: Any, method: str) -> Any:
         """What `rng.random()` or `rng.normal()` will give at each call."""
 
-    def map(self, f: Callable[..., Any], columns: Sequence[Any]) -> list[Any]:
+    def map(self, f: Callable[..., Any], columns: Sequence[Rows]) -> Rows:
         """`ad.map`, from one call of `f`."""
+
+    def lockstep(self, f: Callable[[Any], Any], rows: Rows) -> Rows | None:
+        """`ad.lockstep`, at a cost that does not grow with the rows; or None, if it cannot."""
+
+    def row_by_row(self, f: Callable[..., Any], operands: Sequence[Any]) -> Rows | None:
+        """An operation on Batches, from one call of `f`; or None, if it cannot."""
+
+    def total(self, rows: Sequence[Any]) -> Any:
+        """The sum of a Batch's rows, without taking them apart; or None, if it cannot."""
 
     def scan(
         self, f: Callable[..., Any], carry: Any, steps: Sequence[Any]

@@ -42,7 +42,7 @@ def test_the_gradient_flows_through_the_mean():
 
 def test_rows_may_be_duals_and_comparisons_may_be_negated():
     assert (ad.Dual(2, 1) * Batch([3, ad.Dual(4, 1)])).mean().tangent == (3 + 6) / 2
-    assert ad.where(~(Batch([1, -1]) > 0), 5, 7).rows == (7, 5)
+    assert list(ad.where(~(Batch([1, -1]) > 0), 5, 7).rows) == [7, 5]
 
 
 @pytest.mark.parametrize(

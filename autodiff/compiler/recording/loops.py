@@ -16,6 +16,7 @@ from autodiff.compiler.tape import Nodes, Source
 from autodiff.core.backstage.coercion import Number
 from autodiff.core.backstage.node import next_index
 from autodiff.core.value import Value
+from autodiff.functions.rows import Rows
 from autodiff.functions.structure import NUMBER, Structure, flatten
 
 DRAWS = Source()
@@ -56,17 +57,64 @@ def draw(tracer: Any, rng: Any, method: str) -> int:
     return int(turns[0])
 
 
-def trace_map(tracer: Any, f: Callable[..., Any], xs: Sequence[Any]) -> list[Any]:
+class TracedRows(Rows):
+    """Rows as the numbers of one row, which have an axis. They come apart when they are read."""
+
+    def __init__(self, tracer: Any, axis: int, structure: Structure, numbers: list[Any]) -> None:
+        self.tracer, self.axis, self.structure, self.numbers = tracer, axis, structure, numbers
+        self.is_one_number = structure is NUMBER
+        self._rows = []
+
+    def row(self) -> Any:
+        """The row that stands for them all."""
+        return self.structure.rebuild(self.numbers)
+
+    def contents(self) -> Any:
+        """The rows, one by one."""
+        self._rows = self._rows or leaving(self.tracer, self.axis, self.row())
+        return self._rows
+
+    def __len__(self) -> int:
+        return int(self.tracer.tape.sizes[self.axis])
+
+
+def trace_map(tracer: Any, f: Callable[..., Any], xs: Sequence[Rows]) -> Rows:
     """`ad.map`. A lone row, or rows that differ in more than their numbers, take a call each."""
-    count = len(xs[0]) if xs else 0
-    tables = [table for table in map(columns_of, xs) if table is not None] if count > 1 else []
-    if count < 2 or len(tables) < len(xs):
-        return [f(*row) for row in zip(*xs, strict=True)]
-    with body(tracer, f, count) as axis:
-        rows = [entering(tracer, axis, table) for table in tables]
-        with Outside({"a row": rows}).watching():
-            result = f(*rows)
-    return leaving(tracer, axis, result)
+    if (entered := as_one_row(tracer, xs)) is None:
+        return Rows([f(*row) for row in zip(*xs, strict=True)])
+    axis, rows = entered
+    with body(tracer, f, axis), Outside({"a row": rows}).watching():
+        result = f(*rows)
+    numbers, structure = _numbers_of_result(result)
+    return TracedRows(tracer, axis, structure, numbers)
+
+
+def as_one_row(tracer: Any, xs: Sequence[Rows]) -> tuple[int, list[Any]] | None:
+    """An axis, and for each of the xs the row that stands for every row; or None, if none can."""
+    if not xs or len(xs[0]) < 2:
+        return None
+    axis = axis_of(tracer, xs) or free_axis(tracer, len(xs[0]))
+    rows = []
+    for x in xs:
+        if isinstance(x, TracedRows) and x.axis == axis:
+            rows.append(x.row())
+        elif (table := columns_of(x.contents())) is not None:
+            rows.append(entering(tracer, axis, table))
+        else:
+            return None
+    return axis, rows
+
+
+def axis_of(tracer: Any, xs: Sequence[Any]) -> int | None:
+    """An axis that one of these has already, unless a running loop means its own turns by it."""
+    axes = (x.axis for x in xs if isinstance(x, TracedRows))
+    return next((axis for axis in axes if not axis & open_axes(tracer)), None)
+
+
+def free_axis(tracer: Any, count: int) -> int:
+    """An axis of so many turns that no running loop has."""
+    axes = (tracer.tape.axis(count, depth) for depth in itertools.count(len(tracer.loops)))
+    return int(next(axis for axis in axes if not axis & open_axes(tracer)))
 
 
 def open_axes(tracer: Any) -> int:
@@ -75,13 +123,17 @@ def open_axes(tracer: Any) -> int:
 
 
 @contextlib.contextmanager
-def body(tracer: Any, f: Callable[..., Any], count: int) -> Iterator[int]:
-    """Open a loop, and give its axis."""
-    axis, first_draw = tracer.tape.axis(count, len(tracer.loops)), len(tracer.draws)
+def body(tracer: Any, f: Callable[..., Any], axis: int) -> Iterator[int]:
+    """Open a loop along an axis."""
+    count, first_draw = tracer.tape.sizes[axis], len(tracer.draws)
     tracer.loops.append(Loop(axis, next_index()))
     try:
         with Outside({getattr(f, "__name__", "the loop's body"): f}).watching():
             yield axis
+    except Exception:  # The first turn would have raised it, so no other turn draws.
+        for draw in tracer.draws[first_draw:]:
+            draw.nodes = draw.nodes[..., 0, :]
+        raise
     finally:
         tracer.loops.pop()
     if draws := tracer.draws[first_draw:]:  # A turn takes all of its numbers before the next does.
@@ -118,6 +170,13 @@ def numbers_in(thing: Any) -> tuple[list[Any], Structure | None]:
     return (numbers, structure) if _are_numbers(numbers) else ([], None)
 
 
+def _numbers_of_result(result: Any) -> tuple[list[Any], Structure]:
+    numbers, structure = numbers_in(result)
+    if structure is None:
+        refuse("loops over a function that returns more than numbers", "use Python's for")
+    return numbers, structure
+
+
 def _are_numbers(things: Sequence[Any]) -> bool:
     return all(issubclass(kind, (Plain, Value, float, int)) for kind in set(map(type, things)))
 
@@ -149,9 +208,7 @@ def leaving(tracer: Any, axis: int, result: Any, also: Sequence[Value] = ()) -> 
     count = tracer.tape.sizes[axis]
     if result is None:
         return [None] * count
-    numbers, structure = numbers_in(result)
-    if structure is None:
-        refuse("loops over a function that returns more than numbers", "use Python's for")
+    numbers, structure = _numbers_of_result(result)
     values = list(filter(_is_value, numbers))
     tracer.nodes_of(values)
     nodes = [tracer.nodes_of([x])[0] if _is_value(x) else tracer.node_of(x) for x in numbers]

@@ -13,6 +13,7 @@ import numpy as np
 from autodiff.compiler.recording.arguments import BY_VALUE, like
 from autodiff.compiler.recording.standins import Plain, Vector, refuse
 from autodiff.core.value import Value
+from autodiff.functions.rows import Rows
 
 # It makes a result from one call's plain numbers, as an array that it may not keep, and Values.
 Maker = Callable[[Any, list[Value]], Any]
@@ -54,6 +55,9 @@ class Results:
             return lambda numbers, _: numbers[start:stop].tolist()
         if isinstance(thing, (list, tuple, dict)):
             return self._container_maker(thing)
+        if isinstance(thing, Rows):
+            make_list = self._maker(list(thing))
+            return lambda numbers, values: Rows(make_list(numbers, values))
         if kind in BY_VALUE or isinstance(thing, np.generic) or self._is_outside(thing):
             return lambda *_: thing
         if dataclasses.is_dataclass(thing) or kind is types.SimpleNamespace:

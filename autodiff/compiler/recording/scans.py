@@ -60,7 +60,7 @@ def _trace_body(
 ) -> tuple[Recurrence, list[Any], Any]:
     """Put the recurrence on the tape. Return it, the numbers of the next carry, and `y`."""
     tape, first_nodes = tracer.tape, tracer.nodes_of(first)
-    with loops.body(tracer, f, count) as axis:
+    with loops.body(tracer, f, loops.free_axis(tracer, count)) as axis:
         x = None if table is None else loops.entering(tracer, axis, table)
         recurrence = tape.begin_recurrence(axis, first_nodes, loops.open_axes(tracer))
         carry = structure.rebuild(

@@ -15,7 +15,7 @@ import numpy as np
 
 from autodiff.compiler.lowering.backward import differentiate
 from autodiff.compiler.lowering.groups import Groups
-from autodiff.compiler.recording import limit, loops
+from autodiff.compiler.recording import limit, lockstep, loops
 from autodiff.compiler.recording.buffers import Buffers
 from autodiff.compiler.recording.inner import InnerGrads
 from autodiff.compiler.recording.ledger import Ledger
@@ -34,6 +34,7 @@ from autodiff.core.backstage.seam import Part
 from autodiff.core.operation import Operation
 from autodiff.core.value import Value
 from autodiff.errors import TraceError
+from autodiff.functions.rows import Rows
 from autodiff.functions.state import Buffer, Leaves
 
 # The operation of a Value that is on the tape already, such as a loop's result
@@ -152,9 +153,21 @@ class Tracer:
             refuse("draws from a generator that it made itself", "make the generator outside")
         return Plain(self, loops.draw(self, rng, method), float)
 
-    def map(self, f: Callable[..., Any], columns: Sequence[Any]) -> list[Any]:
+    def map(self, f: Callable[..., Any], columns: Sequence[Rows]) -> Rows:
         """`ad.map`, from one call of `f`."""
         return loops.trace_map(self, f, columns)
+
+    def lockstep(self, f: Callable[[Any], Any], rows: Rows) -> Rows | None:
+        """`ad.lockstep`, on Batches that are one number each."""
+        return lockstep.trace_lockstep(self, f, rows)
+
+    def row_by_row(self, f: Callable[..., Any], operands: Sequence[Any]) -> Rows | None:
+        """An operation on such Batches."""
+        return lockstep.row_by_row(self, f, operands)
+
+    def total(self, rows: Sequence[Any]) -> Any:
+        """The sum of such a Batch's rows."""
+        return lockstep.total(self, rows)
 
     def scan(self, f: Callable[..., Any], carry: Any, steps: Sequence[Any]) -> Any:
         """`ad.scan`, from one call of `f`."""
