@@ -1,13 +1,14 @@
 """Modules made of other modules."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nn import frames, modes
-from nn.arrays import as_list, as_rows, copy_of
-from nn.module import Module
+from autodiff import Rows
+from nn import modes
+from nn.arrays import as_list, copy_of
+from nn.module import Module, outputs_of
 
 Stage = Callable[[Any], Any]
 
@@ -28,21 +29,19 @@ class Sequential(Module):
             x = layer(x)
         return x
 
-    def batch(self, rows: Iterable[Any]) -> list[Any]:
+    def _rows_through(self, rows: Rows) -> Rows:
         """The whole batch through each stage in turn."""
         if type(self).__call__ is not Sequential.__call__:  # A subclass's own must not be skipped.
-            return super().batch(rows)
-        rows = as_rows(frames.by_name(rows, frames.columns_of(self)))
+            return super()._rows_through(rows)
         for layer in self.layers:
-            rows = _batch(layer, rows)
-        return list(rows)
+            rows = _through(layer, rows)
+        return rows
 
     def __getitem__(self, position: int) -> Stage:
         return self.layers[position]
 
     def _mixes_examples(self) -> bool:
-        overridden = type(self).batch is not Sequential.batch
-        return overridden or modes.needs_whole_batches(self) or any(map(_mixes, self.layers))
+        return super()._mixes_examples() or any(map(_mixes, self.layers))
 
     def __repr__(self) -> str:
         return f"Sequential({', '.join(map(repr, self.layers))})"
@@ -58,12 +57,11 @@ class Residual(Module):
         """The sum for one example."""
         return self._add(x, self.module(copy_of(x)))
 
-    def batch(self, rows: Iterable[Any]) -> list[Any]:
+    def _rows_through(self, rows: Rows) -> Rows:
         """The sums for a training batch."""
         if type(self).__call__ is not Residual.__call__:
-            return super().batch(rows)
-        rows = as_rows(frames.by_name(rows, frames.columns_of(self)))
-        return list(map(self._add, rows, _batch(self.module, rows)))
+            return super()._rows_through(rows)
+        return modes.on_each_row(self._add, rows, _through(self.module, rows))
 
     def _add(self, x: Any, change: Any) -> Any:
         before, changes = np.array(as_list(x), object), np.array(as_list(change), object)
@@ -74,23 +72,22 @@ class Residual(Module):
         return (before + changes).reshape(np.shape(change)).tolist()
 
     def _mixes_examples(self) -> bool:
-        overridden = type(self).batch is not Residual.batch
-        return overridden or modes.needs_whole_batches(self) or _mixes(self.module)
+        return super()._mixes_examples() or _mixes(self.module)
 
     def __repr__(self) -> str:
         return f"Residual({self.module!r})"
 
 
-def _batch(stage: Stage, rows: Iterable[Any]) -> list[Any]:
+def _through(stage: Stage, rows: Rows) -> Rows:
     """A stage's outputs. A plain function goes row by row, unless it calls a training BatchNorm."""
     if isinstance(stage, Module):
-        return stage.batch(as_rows(rows))
+        return outputs_of(stage, rows)
     try:
         with modes.requiring_batches():
-            return [stage(x) for x in as_rows(rows)]
+            return modes.on_each_row(stage, rows)
     except modes.MissedBatchError:
         pass
-    return modes.on_whole_batch(stage, as_rows(rows))
+    return modes.on_whole_batch(stage, rows)
 
 
 def _mixes(stage: Stage) -> bool:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol
 
 import numpy as np
 
 import autodiff as ad
+from nn.arrays import copy_of
 
 _batches_required = ContextVar("batches_required", default=False)
+# What takes a batch row by row. An instrument may set its own, to see into the loop's body.
+mapper: ContextVar[Callable[..., ad.Rows]] = ContextVar("mapper", default=ad.map)
 
 
 class HasMode(Protocol):
@@ -48,7 +51,12 @@ def needs_whole_batches(model: HasMode) -> bool:
     return any(isinstance(part, UsesBatchStatistics) and part.training for part in model.modules())
 
 
-def on_whole_batch(model: Callable[[Any], Any], rows: Iterable[Any]) -> list[Any]:
+def on_each_row(f: Callable[..., Any], *columns: Any) -> ad.Rows:
+    """`ad.map`, with copies of the rows, which `f` may change."""
+    return mapper.get()(lambda *row: f(*map(copy_of, row)), *columns)
+
+
+def on_whole_batch(model: Callable[[Any], Any], rows: ad.Rows) -> ad.Rows:
     """The model's output for each row, from one call on numbers that each hold the whole batch."""
     try:
         return ad.lockstep(model, rows)

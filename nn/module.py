@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from autodiff import IdentityList, Leaves, Value
+from autodiff import IdentityList, Leaves, Rows, Value
 from nn import frames, modes, storage
 from nn.arrays import as_rows
 from nn.contents import Contents, Modules, Walkable, note_computed_values
@@ -70,10 +70,14 @@ class Module(Walkable):
 
     def batch(self, rows: Iterable[Any]) -> list[Any]:
         """The outputs for a training batch. A training `BatchNorm` inside sees all the rows."""
-        rows = as_rows(frames.by_name(rows, frames.columns_of(self)))
+        examples = as_rows(frames.by_name(rows, frames.columns_of(self)))
+        return list(self._rows_through(Rows(examples)))
+
+    def _rows_through(self, rows: Rows) -> Rows:
+        """`batch`, from Rows to Rows, which compiled code need not take apart between modules."""
         if modes.needs_whole_batches(self):
             return modes.on_whole_batch(self, rows)
-        return [self(x) for x in rows]
+        return modes.on_each_row(self, rows)
 
     def parameters(self) -> list[Value]:
         """The leaves that it holds, in containers, objects and functions too, each once."""
@@ -134,6 +138,13 @@ class Module(Walkable):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(Contents(self).parameters())} parameters)"
+
+
+def outputs_of(model: Module, rows: Rows) -> Rows:
+    """`model.batch(rows)`, as Rows. A `batch` of the user's own gets a list."""
+    if getattr(model.batch, "__func__", None) is Module.batch:
+        return model._rows_through(rows)
+    return Rows(model.batch(as_rows(rows)))
 
 
 def state_of(model: Module) -> dict[str, Any]:

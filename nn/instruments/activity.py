@@ -1,11 +1,14 @@
 """Watching neurons while a model runs, to tell which are alive and which are saturated."""
 
+import functools
 import math
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 import autodiff as ad
+from nn import modes
 from nn.perceptron import Neuron, watcher
 
 # Beyond this |z|, the slope is under a twentieth of its peak.
@@ -17,26 +20,58 @@ SATURATION: dict[Any, float] = {
 
 def activity_of(neurons: Sequence[Neuron], f: Callable[..., Any], *args: Any) -> tuple[Any, Any]:
     """`f(*args)`, and a list of the shares of each neuron's uses: first alive, then saturated."""
-    uses: dict[Neuron, list[tuple[Any, Any]]] = defaultdict(list)  # The z and h of each use
+    result, counts = _counting(neurons, f, *args)
+    # The counts are numbers that compiled code may not branch on, so it divides by 1 for no uses.
+    alive = [(alive + (uses == 0)) / (uses + (uses == 0)) for uses, alive, _ in counts]
+    saturated = [saturated / (uses + (uses == 0)) for uses, _, saturated in counts]
+    return result, alive + saturated
+
+
+def _counting(neurons: Sequence[Neuron], f: Callable[..., Any], *args: Any) -> tuple[Any, Any]:
+    """`f(*args)`, and how often each neuron was used, was alive, and was saturated."""
+    notes: dict[Neuron, list[Any]] = {neuron: [] for neuron in neurons}
 
     def note(neuron: Neuron, z: Any, h: Any) -> None:
+        if neuron not in notes:
+            return
         if isinstance(z, ad.Batch):
-            uses[neuron].extend(zip(z.rows, h.rows, strict=True))
+            rows = ad.map(functools.partial(_count, neuron), z.rows, h.rows)
+            notes[neuron].append(_added_up(rows).tolist())
         else:
-            uses[neuron].append((z, h))
+            notes[neuron].append(_count(neuron, z, h))
 
-    token = watcher.set(note)
+    def map_and_note(g: Callable[..., Any], *columns: Any) -> Any:
+        """Nothing but its result leaves a compiled loop, so the counts go out with that."""
+        pairs = ad.map(functools.partial(_counting, neurons, g), *columns)
+        totals = _added_up(ad.map(lambda pair: pair[1], pairs))
+        for neuron, counts in zip(neurons, totals.tolist(), strict=True):
+            notes[neuron].append(counts)
+        return ad.map(lambda pair: pair[0], pairs)
+
+    tokens = watcher.set(note), modes.mapper.set(map_and_note)
     try:
         result = f(*args)
     finally:
-        watcher.reset(token)
+        watcher.reset(tokens[0])
+        modes.mapper.reset(tokens[1])
+    return result, [[sum(x[i] for x in notes[n]) for i in range(3)] for n in neurons]
 
-    alive, saturated = [], []
-    for neuron in neurons:
-        pairs = uses[neuron]
-        alive.append(ad.mean([_is_alive(neuron, z, h) for z, h in pairs]) if pairs else 1.0)
-        saturated.append(ad.mean([_is_saturated(h) for _, h in pairs]) if pairs else 0.0)
-    return result, alive + saturated
+
+def _count(neuron: Neuron, z: Any, h: Any) -> list[Any]:
+    """The counts for one use."""
+    return [1.0, 1.0 * _is_alive(neuron, z, h), 1.0 * _is_saturated(h)]
+
+
+def _added_up(rows: Any) -> Any:
+    """The sum of some rows of counts, as an array."""
+    totals = []
+
+    def add_up(row: Any) -> list[Any]:
+        totals.append(np.frompyfunc(lambda x: x.mean() * x.size, 1, 1)(np.array(row, object)))
+        return []
+
+    ad.lockstep(add_up, rows)
+    return totals[0]
 
 
 def _is_alive(neuron: Neuron, z: Any, h: Any) -> Any:
@@ -46,7 +81,8 @@ def _is_alive(neuron: Neuron, z: Any, h: Any) -> Any:
         return 1.0
     if op is ad.relu:  # The usual case needs no sweep.
         return h > 0
-    return abs(h) + abs(ad.grad(neuron.activate)(z)) > 0
+    assert neuron.activation is not None
+    return abs(h) + abs(ad.grad(neuron.activation)(z)) > 0
 
 
 def _is_saturated(h: Any) -> Any:

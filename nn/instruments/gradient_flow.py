@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 import autodiff as ad
 from nn import charts, frames
-from nn.arrays import Floats, data_of, grad_of
+from nn.arrays import Floats, grad_of
 from nn.instruments.activity import activity_of
 from nn.module import Module, undisturbed
 from nn.perceptron import Layer, Neuron
@@ -79,10 +80,8 @@ def gradient_flow(
     leaves = list(dict.fromkeys(w for part in weights for w in part))
     compiler = Compiler(compile)
     with undisturbed(model):
-        if model._mixes_examples():  # They make one graph, and compiling that would gain nothing.
-            activity = _sweep_batches(model, loss, neurons, X, y)
-        else:
-            activity = _sweep_rows(model, loss, neurons, X, y, compiler)
+        sweep = _sweep_batches if model._mixes_examples() else _sweep_rows
+        activity = sweep(model, loss, neurons, X, y, compiler)
         gradient = grad_of(leaves)
     partial_in = dict(zip(leaves, gradient.tolist(), strict=True))
     norms = [math.hypot(*(partial_in[w] for w in part)) for part in weights]
@@ -111,12 +110,21 @@ def _sweep_rows(
     return compiler.mapper(model, key, sweep, X, y, np.full(len(X), 1 / len(X)))().mean(axis=0)
 
 
-def _sweep_batches(model: Module, loss: Loss, neurons: list[Neuron], X: Floats, y: Any) -> Any:
+def _sweep_batches(
+    model: Module, loss: Loss, neurons: list[Neuron], X: Floats, y: Any, compiler: Compiler
+) -> Any:
     """The same for a model whose examples affect each other."""
-    mean_activity = np.zeros(2 * len(neurons))
-    ends = np.cumsum(batch_sizes(model, len(X), ROWS_AT_ONCE))
-    for rows in np.split(np.arange(len(X)), ends[:-1]):
-        losses, activity = activity_of(neurons, losses_of, model, loss, X[rows], y[rows])
-        (ad.sum(losses) / len(X)).backward()
-        mean_activity += len(rows) / len(X) * data_of(activity)
-    return mean_activity
+
+    def sweep(rows: Any, targets: Any, share: Any) -> Any:
+        losses, activity = activity_of(neurons, losses_of, model, loss, rows, targets)
+        (share * ad.sum(losses)).backward()
+        return activity
+
+    key = "gradient_flow by batches", identity(loss), tuple(map(id, neurons))
+    total, start = np.zeros(2 * len(neurons)), 0
+    for size, count in Counter(batch_sizes(model, len(X), ROWS_AT_ONCE)).items():
+        batches = start + np.arange(count * size).reshape(count, size)
+        columns = X[batches], y[batches], np.full(count, 1 / len(X))
+        total += size * compiler.mapper(model, key, sweep, *columns)().sum(axis=0)
+        start += batches.size
+    return total / len(X)

@@ -8,7 +8,7 @@ import numpy as np
 
 import autodiff as ad
 from nn import modes
-from nn.module import Module
+from nn.module import Module, outputs_of
 from nn.optimisers import Optimizer, clip_grad_norm
 
 Loss = Callable[[Any, Any], Any]
@@ -56,11 +56,11 @@ class Task:
 
 def losses_of(model: Module, loss: Loss, X: Any, y: Any) -> list[Any]:
     """The loss of each row of a training batch."""
+    targets = y.tolist() if y.ndim == 1 else y
     with modes.requiring_batches():
         if model._mixes_examples():
-            return [loss(*pair) for pair in zip(model.batch(rows_of(X)), rows_of(y), strict=True)]
-        targets = y.tolist() if y.ndim == 1 else y
-        return ad.map(lambda x, target: loss(model(own(x)), own(target)), X, targets)
+            return list(modes.on_each_row(loss, outputs_of(model, ad.Rows(X)), targets))
+        return list(ad.map(lambda x, target: loss(model(own(x)), own(target)), X, targets))
 
 
 def batch_sizes(model: Module, count: int, size: int) -> list[int]:
