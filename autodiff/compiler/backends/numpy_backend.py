@@ -32,6 +32,8 @@ from autodiff.core import catalogue
 from autodiff.core.operation import Operation
 from autodiff.errors import UNDEFINED
 
+FEW_NUMBERS = 8  # Python looks at so many in less time than it takes to call NumPy.
+
 # What NumPy is known to get right. Any other operation calls its `compute`, a number at a time.
 # The last argument of each call is where its result goes.
 SPELLINGS: dict[Operation, str] = {
@@ -89,20 +91,27 @@ def build(plan: Plan) -> Executable:
     exec(source, scope)
     step, (memory, feed, results) = scope["step"], buffers
     inputs, outputs = memory[plan.inputs], memory[plan.outputs]
+    first_feed, first_results = feed[0], results[0]
     checked = [view(*part) for part in plan.checked]
 
     def run(passes: int) -> bool:
         try:
-            for i in range(passes):
-                inputs[...] = feed[i]
-                # `argmax` stops at a NaN, and is several times quicker than `isnan(...).any()`.
-                if inputs.size and math.isnan(inputs.item(inputs.argmax())):
-                    return False
+            given = first_feed if passes == 1 else feed[:passes]
+            # `argmax` stops at a NaN, and is several times quicker than `isnan(...).any()`.
+            if given.size and math.isnan(given.item(given.argmax())):
+                return False
+            if passes == 1:  # The same as below, but quicker
+                inputs[...] = given
                 step()
-                results[i] = outputs
-            return _is_finite(outputs if passes == 1 else results[:passes]) and all(
-                map(_is_finite, checked)
-            )
+                first_results[...] = outputs
+            else:
+                for i in range(passes):
+                    inputs[...] = feed[i]
+                    step()
+                    results[i] = outputs
+            if not _is_finite(outputs if passes == 1 else results[:passes]):
+                return False
+            return not checked or all(map(_is_finite, checked))
         except UNDEFINED:
             return False
 
@@ -112,9 +121,9 @@ def build(plan: Plan) -> Executable:
 
 
 def _is_finite(numbers: Any) -> bool:
-    """Whether the largest and the smallest are, which is quicker to ask than `isfinite`."""
-    if not numbers.size:
-        return True
+    """Whether all are. Of many, it is quickest to ask the largest and the smallest."""
+    if numbers.size <= FEW_NUMBERS:
+        return all(map(math.isfinite, numbers.ravel().tolist()))
     return math.isfinite(numbers.item(numbers.argmax())) and math.isfinite(
         numbers.item(numbers.argmin())
     )
@@ -337,10 +346,10 @@ def _reduce(op: Operation, terms: Any) -> Any:
 
 def _pick(index: Any, options: Any, positions: Any, out: Any) -> None:
     """out = options[index], where `positions` holds each option's own index."""
-    matches = positions == index
-    if index.min() < 0:
-        matches |= positions - len(options) == index
-    chosen = options.T[matches.T]
+    chosen = options.T[(positions == index).T]
+    if chosen.size < out.size:  # Some index may count from the end.
+        matches = (positions == index) | (positions - len(options) == index)
+        chosen = options.T[matches.T]
     out.T[...] = chosen.reshape(out.T.shape)  # An index that is no position leaves it too short.
 
 
