@@ -12,6 +12,8 @@ from autodiff.compiler.lowering.groups import Chain, is_single, is_wide
 from autodiff.compiler.tape import Bulk, Ending, Recurrence, Tape
 from autodiff.core.operation import Operation
 
+FEWEST_JOINED = 4  # Steps on one number. Straight-line code costs about as much as three.
+
 
 @dataclass
 class Cycle:
@@ -121,4 +123,19 @@ def tidied(tape: Tape, items: list[Item]) -> list[Item]:
     for are_elementwise, run in itertools.groupby(joined, is_elementwise):
         pieces = list(run)
         ordered += sorted(pieces, key=has_an_axis) if are_elementwise else pieces
-    return ordered
+    return _with_short_chains(tape, ordered)
+
+
+def _with_short_chains(tape: Tape, items: list[Item]) -> list[Item]:
+    """Join steps that make one number each, such as a loss's last few, into straight-line code."""
+
+    def is_lone(item: Item) -> bool:
+        return type(item) is list and len(item) == 1 and is_narrow(tape, [item])
+
+    joined: list[Item] = []
+    for are_lone, run in itertools.groupby(items, is_lone):
+        pieces = list(run)
+        if are_lone and len(pieces) >= FEWEST_JOINED:
+            pieces = [Chain(sorted(node for item in pieces for node in made_by(tape, item)))]
+        joined += pieces
+    return joined
