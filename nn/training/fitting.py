@@ -147,6 +147,8 @@ def _batches(sizes: list[int], epochs: int, shuffler: np.random.Generator | None
     orders = np.tile(np.arange(sum(sizes)), (epochs, 1))
     if shuffler is not None:
         shuffler.permuted(orders, axis=1, out=orders)
+    if sizes[-1] == sizes[0]:  # Only the last can differ.
+        return orders.reshape(-1, sizes[0])
     size_of_each_step = np.tile(sizes, epochs)
     filled = np.arange(max(sizes)) < size_of_each_step[:, None]
     batches = np.full(filled.shape, -1)

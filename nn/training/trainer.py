@@ -167,17 +167,17 @@ class Trainer:
     def _map(self, numbers: Any, batches: Any, out_of: int | None = None) -> Any:
         """The losses of the first few batches, or of chunks `out_of` a batch of so many rows."""
         batches = batches[: max(1, NUMBERS_A_RUN // (self._width * self.X[0].size))]
-        present = batches >= 0
-        sizes = present.sum(axis=1)
-        if self.may_pad:  # It repeats a row of its own batch, so it can bring no new domain error.
-            batches = np.where(present, batches, batches[:, :1])
-        else:
+        sizes = _sizes_of(batches)
+        if not self.may_pad:
             alike = np.argmax(np.append(sizes, 0) != sizes[0])
-            batches, present = batches[:alike, : sizes[0]], present[:alike, : sizes[0]]
-        count = len(batches)
-        shares = present / (out_of or sizes[:count, None])
+            batches, sizes = batches[:alike, : sizes[0]], sizes[:alike]
+        shares = np.full(batches.shape, 1 / (out_of or sizes[:, None]))
+        if sizes.min() < batches.shape[1]:
+            # The padding repeats a row of its own batch, so it can bring no new domain error.
+            present = batches >= 0
+            batches, shares = np.where(present, batches, batches[:, :1]), shares * present
         X, y = self.X.take(batches, axis=0), self.y.take(batches, axis=0)
-        return self._fast.map(numbers[:count], X, y, shares)
+        return self._fast.map(numbers[: len(batches)], X, y, shares)
 
     def _is_as_traced(self) -> bool:
         return self._fast.is_repeatable() and not self._fast.draws()
@@ -186,6 +186,13 @@ class Trainer:
         none = np.zeros((0, width), int)
         columns = none[:, 0], self.X[none], self.y[none], none.astype(float)
         self.compiler.prepare(self._fast, *columns, calls=self.epochs * calls_an_epoch)
+
+
+def _sizes_of(batches: Any) -> Any:
+    """How many rows each batch has. Most are full, and need no counting."""
+    sizes, are_short = np.full(len(batches), batches.shape[1]), batches[:, -1] < 0
+    sizes[are_short] = (batches[are_short] >= 0).sum(axis=1)
+    return sizes
 
 
 def _key(task: Task, compiler: Compiler) -> Hashable:
