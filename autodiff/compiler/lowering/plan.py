@@ -223,6 +223,14 @@ def with_plain_views(step: Instruction) -> Instruction:
     return step
 
 
+def aligned_zeros(size: int) -> Floats:
+    """New memory that starts at a cache line."""
+    spare = np.zeros(size + CACHE_LINE)
+    address = spare.ctypes.data // spare.itemsize
+    start = -address % CACHE_LINE  # How far it is to the next line
+    return spare[start : start + size]
+
+
 @dataclass
 class Plan:
     """What to run on each pass. A pass is one call, or a call for each of several rows.
@@ -282,10 +290,7 @@ class Plan:
 
     def new_memory(self) -> Floats:
         """Memory for running the plan, aligned to a cache line, with the constants in it."""
-        spare = np.zeros(self.size + CACHE_LINE)
-        address = spare.ctypes.data // spare.itemsize
-        start = -address % CACHE_LINE  # How far it is to the next line
-        memory = spare[start : start + self.size]
+        memory = aligned_zeros(self.size)
         for offset, numbers in self.contents.items():
             memory[offset : offset + len(numbers)] = numbers
         return memory
