@@ -2,14 +2,12 @@
 
 import functools
 import importlib.util
-import math
 from typing import Literal
 
 from autodiff.compiler.backends import numpy_backend
 from autodiff.compiler.backends.executable import Executable
 from autodiff.compiler.lowering.plan import (
     Instruction,
-    MatrixProduct,
     Plan,
     ScalarLoop,
     StraightLine,
@@ -23,7 +21,6 @@ OLDEST_LLVMLITE = (0, 44)
 # Rough costs, which only have to be right within a factor of two or so.
 SECONDS_TO_BUILD, SECONDS_TO_BUILD_A_STEP = 0.06, 0.001
 SECONDS_SAVED_A_STEP, SECONDS_SAVED_AN_ELEMENT, SECONDS_SAVED_A_SCALAR = 0.7e-6, 0.3e-9, 40e-9
-PRODUCT_FOR_BLAS = 2**22  # Multiplications. From here on BLAS, with its threads, is faster.
 
 
 def check(backend: str) -> None:
@@ -48,8 +45,6 @@ def takes_native(plan: Plan, backend: Backend, passes: float) -> bool:
     if backend != "auto":
         return backend == "native"
     steps = list(every_step(plan.steps))
-    if any(_is_for_blas(step) for step, _ in steps):
-        return False
     saved = SECONDS_SAVED_A_STEP + sum(times * _seconds_saved(step) for step, times in steps)
     spent = SECONDS_TO_BUILD + SECONDS_TO_BUILD_A_STEP * len(steps)
     return saved * passes > spent and _has_native()
@@ -61,13 +56,6 @@ def _seconds_saved(step: Instruction) -> float:
         return SECONDS_SAVED_A_STEP + SECONDS_SAVED_A_SCALAR * len(step.code.nodes) * repeats
     size = step.out.size // (step.out.shape[0] if isinstance(step, TurnCopy) else 1)
     return SECONDS_SAVED_A_STEP + SECONDS_SAVED_AN_ELEMENT * size
-
-
-def _is_for_blas(step: Instruction) -> bool:
-    if not isinstance(step, MatrixProduct) or len(step.out.shape) != 2:
-        return False
-    left, _ = step.operands
-    return math.prod(step.out.shape) * left.shape[1] >= PRODUCT_FOR_BLAS
 
 
 def allows_native(backend: Backend) -> bool:

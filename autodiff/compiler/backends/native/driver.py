@@ -2,13 +2,13 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import cast
 
 import numpy as np
 
 from autodiff.compiler.backends.executable import Buffers, Executable
-from autodiff.compiler.backends.native import kernels, machine
+from autodiff.compiler.backends.native import kernels, machine, parts, products, team
 from autodiff.compiler.backends.native.ir import Function, Module
 from autodiff.compiler.backends.native.reductions import TILED, reduction
 from autodiff.compiler.lowering.plan import (
@@ -25,6 +25,7 @@ from autodiff.compiler.lowering.plan import (
     StraightLine,
     TurnCopy,
     View,
+    aligned_zeros,
     every_step,
     places_read,
     with_plain_views,
@@ -32,6 +33,7 @@ from autodiff.compiler.lowering.plan import (
 from autodiff.core import catalogue
 
 MOST_FUSED = 32
+NUMBERS_A_THREAD = 2**17  # What a pass must have to share out, for each thread that works on it
 CALLS_A_FUNCTION = 64  # LLVM's time grows faster than a function's length.
 
 
@@ -42,7 +44,11 @@ def build(plan: Plan) -> Executable:
     run = writer.run_function(len(buffers.feed))
     arrays = dict(zip(("memory", "feed", "results"), buffers, strict=True))
     arrays |= {"tables": np.array(writer.tables, np.uint32), "trouble": np.zeros(machine.WIDTH)}
+    arrays["scratch"] = aligned_zeros(products.SCRATCH)
     module = writer.module
+    if writer.threads > 1:
+        module.declarations["team"] = team.DEFINITIONS
+        module.symbols |= team.SYMBOLS
     source = "\n".join(
         [
             *(f"@{name} = external global double" for name in arrays),
@@ -51,13 +57,18 @@ def build(plan: Plan) -> Executable:
             run,
         ]
     )
-    return Executable(buffers, machine.load(source, module.symbols | arrays), source)
+    passes, help_address = machine.load(source, module.symbols | arrays)
+    if writer.threads > 1:
+        passes = team.Team(passes, team.HELP(help_address), writer.threads).run
+    return Executable(buffers, passes, source)
 
 
 class _Writer:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.module = plan, Module()
         self.tables: list[int] = []
+        work = sum(times * parts.work_in(step) for step, times in every_step(plan.steps))
+        self.threads = min(parts.MOST_PARTS, work // NUMBERS_A_THREAD)
         self._straight_line = functools.cache(functools.partial(kernels.straight_line, self.module))
         # How often each place is read, so that a fused loop need not store what only it reads.
         self._reads = np.zeros(plan.size, np.int32)
@@ -86,19 +97,18 @@ class _Writer:
                 ours = code.pointer("@memory", (block.start, 1))
                 theirs = code.pointer(outside, (row, size))
                 source, target = (ours, theirs) if outward else (theirs, ours)
-                _call(code, name, "@trouble", source, target)
+                code.run(name, "@trouble", source, target)
 
         def one_pass(row: str) -> None:
             copy(plan.inputs, "@feed", row, outward=False)
             for name in each_pass:
-                _call(code, name, "@trouble", "@memory", "@tables")
+                code.run(name, "@trouble", "@memory", "@tables")
             copy(plan.outputs, "@results", row, outward=True)
 
         passes = code.call("llvm.smin.i64", "i64", ("i64", "%passes"), ("i64", str(capacity)))
         code.loop(passes, 1, one_pass)
         for view in plan.checked:
-            name = kernels.all_finite(self.module, view)
-            _call(code, name, "@trouble", code.pointer("@memory", (view.offset, 1)))
+            code.run(self._check(view), "@trouble", "@memory", "@tables")
         lanes = code.emit(f"load {flags}, ptr @trouble, align 8")
         trouble = code.call(f"llvm.vector.reduce.or.v{machine.WIDTH}i64", "i64", (flags, lanes))
         code.lines.append(f"  ret i1 {code.emit(f'icmp eq i64 {trouble}, 0')}")
@@ -106,20 +116,52 @@ class _Writer:
             "\ndefine zeroext i1 @run(i64 %passes) nounwind {\n" + "\n".join(code.lines) + "\n}\n"
         )
 
+    def _check(self, view: View) -> str:
+        def check(piece: View, code: Function) -> None:
+            name = kernels.all_finite(self.module, piece)
+            code.run(name, "%p0", code.pointer("%p1", (piece.offset, 1)))
+
+        code = Function(self.module)
+        if self.threads > 1:
+            self._share(code, [functools.partial(check, piece) for piece in parts.pieces_of(view)])
+        else:
+            check(view, code)
+        return code.define(3)
+
     def _functions_for(self, steps: Sequence[Instruction]) -> list[str]:
         runs, names = _runs_of(steps), []
         for start in range(0, len(runs), CALLS_A_FUNCTION):
             code = Function(self.module)
             for run in runs[start : start + CALLS_A_FUNCTION]:
-                self._add_call(code, run, turn="0")
+                self._add_run(code, run, turn="0")
             names.append(code.define(3))
         return names
 
-    def _add_call(self, code: Function, run: list[Instruction], turn: str) -> None:
-        """Call the kernel for some steps, in a function that takes (trouble, memory, tables)."""
+    def _add_run(self, code: Function, run: list[Instruction], turn: str) -> None:
+        """Do some fused steps, in a function that takes (trouble, memory, tables)."""
+        pieces = parts.parts_of(run) if self.threads > 1 else [run]
+        if len(pieces) == 1 or self._calls_python(pieces[0]):
+            self._add_call(code, run, turn, scratch="@scratch")
+        else:
+            call = functools.partial(self._add_call, turn=turn, scratch="%p3")
+            self._share(code, [functools.partial(call, run=piece) for piece in pieces])
+
+    def _calls_python(self, run: list[Instruction]) -> bool:
+        """Whether these steps do, which only the calling thread may. Writing them tells."""
+        self._kernel(run)
+        return any(isinstance(x, Elementwise) and self.module.calls_python(x.op) for x in run)
+
+    def _share(self, code: Function, calls: Sequence[Callable[[Function], None]]) -> None:
+        """Make these calls, in any order and on any thread, and wait for them all."""
+        job = Function(self.module)
+        job.switch("%part", calls[::-1])  # The parts are taken from the last down.
+        name = job.define(4, "i64 %part")
+        code.lines.append(f"  call void @share(ptr @{name}, i64 {len(calls)})")
+
+    def _add_call(self, code: Function, run: list[Instruction], turn: str, scratch: str) -> None:
         step = run[0]
         if isinstance(step, Loop):
-            _call(code, self._loop(step), "%p0", "%p1", "%p2")
+            code.run(self._loop(step), "%p0", "%p1", "%p2")
             return
         if isinstance(step, TurnCopy):
             ends = step.operands[0], step.out
@@ -136,7 +178,9 @@ class _Writer:
         if isinstance(step, Gather | StraightLine | ScalarLoop):
             pointers.append(code.emit(f"getelementptr i32, ptr %p2, i64 {len(self.tables)}"))
             self.tables.extend(step.table)
-        _call(code, name, "%p0", *pointers)
+        if isinstance(step, MatrixProduct) and products.is_worth_packing(step):
+            pointers.append(scratch)
+        code.run(name, "%p0", *pointers)
 
     def _loop(self, loop: Loop) -> str:
         code = Function(self.module)
@@ -144,7 +188,7 @@ class _Writer:
         def one_turn(step: str) -> None:
             turn = code.emit(f"sub i64 {loop.turns - 1}, {step}") if loop.is_reversed else step
             for run in _runs_of(loop.steps):
-                self._add_call(code, run, turn)
+                self._add_run(code, run, turn)
 
         code.loop(loop.turns, 1, one_turn)
         return code.define(3)
@@ -166,6 +210,8 @@ class _Writer:
             return kernels.scatter_add(self.module, step), views
         if isinstance(step, Elementwise):
             return self._fused_kernel(cast(list[Elementwise], run))  # Only these are fused.
+        if isinstance(step, MatrixProduct) and products.is_worth_packing(step):
+            return products.product(self.module, step), views
         assert isinstance(step, Reduction | MatrixProduct)
         return reduction(self.module, step), views
 
@@ -228,7 +274,3 @@ def _can_follow(earlier: Instruction, later: Instruction) -> bool:
         and not any(clash(earlier.out, view) for view in (later.out, *later.operands))
         and not any(clash(later.out, view) for view in earlier.operands)
     )
-
-
-def _call(code: Function, name: str, *pointers: str) -> None:
-    code.lines.append(f"  call void @{name}({', '.join(f'ptr {pointer}' for pointer in pointers)})")

@@ -45,6 +45,11 @@ class Module:
             self._externals[key] = self._link(op, operands, width)
         return self._externals[key]
 
+    def calls_python(self, op: Operation) -> bool:
+        """Whether the code so far works out an operation by calling back into Python."""
+        names = (name for key, name in self._externals.items() if key[0] is op)
+        return any(f"{name}.object" in self.symbols for name in names)
+
     def _link(self, op: Operation, operands: int, width: int) -> str | None:
         label = op.name if op in machine.IN_C_LIBRARY else len(self._externals)
         name = f"host.{label}.{width}"
@@ -69,9 +74,9 @@ class Function:
         self.lines, self.block = ["start:"], "start"
         self.mask: str | None = None  # Which lanes count, where a loop's last vector is short
 
-    def define(self, pointers: int) -> str:
-        """Finish the function, whose parameters are %p0, %p1, …, and return its name."""
-        parameters = ", ".join(f"ptr %p{i}" for i in range(pointers))
+    def define(self, pointers: int, *others: str) -> str:
+        """Finish the function, whose parameters are %p0, %p1, … and any others. Return its name."""
+        parameters = ", ".join([*(f"ptr %p{i}" for i in range(pointers)), *others])
         text = f"({parameters}) noinline nounwind {{\n" + "\n".join(self.lines) + "\n  ret void\n}"
         return self.module.functions.setdefault(text, f"kernel{len(self.module.functions)}")
 
@@ -91,6 +96,23 @@ class Function:
             self.lines.append(f"  {instruction}")
             return ""
         return self.emit(instruction)
+
+    def run(self, name: str, *pointers: str) -> None:
+        """Call one of the module's own functions."""
+        self.lines.append(f"  call void @{name}({', '.join(f'ptr {p}' for p in pointers)})")
+
+    def switch(self, index: str, cases: Sequence[Callable[["Function"], None]]) -> None:
+        """`cases[index](self)`."""
+        end = f"switch{len(self.lines)}"
+        labels = " ".join(f"i64 {n}, label %{end}.{n}" for n in range(len(cases)))
+        self.lines.append(f"  switch i64 {index}, label %{end} [{labels}]")
+        for n, case in enumerate(cases):
+            self.block = f"{end}.{n}"
+            self.lines.append(f"{self.block}:")
+            case(self)
+            self.lines.append(f"  br label %{end}")
+        self.block = end
+        self.lines.append(f"{end}:")
 
     def loop(
         self,

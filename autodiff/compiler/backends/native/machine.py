@@ -61,8 +61,11 @@ def _new_context() -> Any:
     return llvm.context.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
 
 
-def load(source: str, symbols: Mapping[str, Any]) -> Callable[[int], bool]:
-    """Build IR that defines `run`. Each symbol is an array, a `py_object` or a C function."""
+def load(source: str, symbols: Mapping[str, Any]) -> tuple[Callable[[int], bool], int]:
+    """Build IR. Return its function `run`, and the address of its `help`, or 0 if it has none.
+
+    Each symbol is an array, a `py_object` or a C function.
+    """
     with _one_build_at_a_time:
         context = _new_context()
         module = llvm.parse_assembly(source, context)
@@ -85,6 +88,7 @@ def load(source: str, symbols: Mapping[str, Any]) -> Callable[[int], bool]:
                 )
         engine.finalize_object()
         address = engine.get_function_address("run")
+        help_address = engine.get_function_address("help")
 
     # A PYFUNCTYPE keeps hold of the interpreter, and raises any exception that is left pending.
     calls_python = any(isinstance(thing, ctypes.py_object) for thing in symbols.values())
@@ -105,4 +109,4 @@ def load(source: str, symbols: Mapping[str, Any]) -> Callable[[int], bool]:
         context.close()
 
     weakref.finalize(run, free, symbols).atexit = False
-    return run
+    return run, help_address

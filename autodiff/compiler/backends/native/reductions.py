@@ -110,9 +110,9 @@ def reduction(module: Module, step: Reduction | MatrixProduct) -> str:
             return
 
         def strip(j: tuple[str, int], breadth: int) -> None:
-            _in_tiles(code, rows, tile_rows, lambda i, height: tile(o, i, height, j, breadth))
+            in_tiles(code, rows, tile_rows, lambda i, height: tile(o, i, height, j, breadth))
 
-        _in_tiles(code, columns, tile_columns, strip)
+        in_tiles(code, columns, tile_columns, strip)
 
     planes()
     return code.define(len(operands) + 2)
@@ -149,7 +149,7 @@ def _on_common_axes(step: Reduction | MatrixProduct) -> list[View]:
     return [spread(view, axes, shape) for view in views]
 
 
-def _in_tiles(
+def in_tiles(
     code: Function, count: int, size: int, body: Callable[[tuple[str, int], int], None]
 ) -> None:
     """Call `body(start, size)` in a loop for the whole tiles, and once more for what is left.

@@ -1,0 +1,166 @@
+"""Large steps in native code: products in blocks, and parts that threads share."""
+
+import itertools
+import multiprocessing
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import autodiff as ad
+from autodiff.compiler.backends.choice import build
+from autodiff.compiler.backends.native import team
+from autodiff.compiler.lowering.plan import (
+    Elementwise,
+    Gather,
+    MatrixProduct,
+    Plan,
+    Reduction,
+    View,
+)
+from autodiff.core import catalogue
+from autodiff.core.operation import Operation
+
+
+def given(plan, numbers, transposed=False):
+    if transposed:
+        return given(plan, numbers.T).axes(1, 0)
+    return View.dense(plan.store(numbers), *numbers.shape)
+
+
+def fresh(plan, *shape):
+    return View.dense(plan.allocate(int(np.prod(shape)), "out"), *shape)
+
+
+def wanted(plan, *shape):
+    view = fresh(plan, *shape)
+    plan.kept.append(view.span)
+    return view
+
+
+def result(executable, view):
+    executable.buffers.memory[view.span] = np.nan
+    assert executable.run(1)
+    return executable.buffers.memory[view.span].reshape(view.shape).copy()
+
+
+def product(rows, terms, columns, transposed=(False, False)):
+    rng, plan = np.random.default_rng(0), Plan()
+    left, right = rng.normal(size=(rows, terms)), rng.normal(size=(terms, columns))
+    factors = given(plan, left, transposed[0]), given(plan, right, transposed[1])
+    out = wanted(plan, rows, columns)
+    plan.steps.append(MatrixProduct(out, factors))
+    return build(plan, native=True), out, left @ right
+
+
+@pytest.fixture
+def four_threads(monkeypatch):
+    monkeypatch.setattr(team, "most_threads", lambda: 4)
+
+
+@pytest.mark.parametrize("transposed", list(itertools.product([False, True], repeat=2)))
+@pytest.mark.parametrize(
+    "shape", [(37, 101, 43), (131, 785, 67), (70, 33, 2999), (7, 9001, 77), (2001, 600, 5)]
+)
+def test_a_large_product_is_numpys(shape, transposed, four_threads):
+    executable, out, expected = product(*shape, transposed)
+    np.testing.assert_allclose(result(executable, out), expected, atol=1e-10)
+
+
+def test_the_bits_do_not_depend_on_the_threads(monkeypatch):
+    executable, out, _ = product(300, 530, 70)
+    results = set()
+    for count in [1, 2, 3, 5] * 5:
+        monkeypatch.setattr(team, "most_threads", lambda count=count: count)
+        results.add(result(executable, out).tobytes())
+    assert len(results) == 1
+
+
+def test_gathers_reductions_and_fused_steps_in_parts(four_threads):
+    rng, plan = np.random.default_rng(0), Plan()
+    rows, table = rng.normal(size=(500, 33)), rng.integers(500, size=3 * 3001)
+    source, gathered = given(plan, rows), fresh(plan, len(table), 33)
+    largest, squares, out = fresh(plan, 3001, 33), fresh(plan, 3001, 33), wanted(plan, 3001, 33)
+    plan.steps += [
+        Gather(gathered, (source,), table),
+        Reduction(catalogue.max, largest, (View.dense(gathered.offset, 3, 3001, 33),)),
+        Elementwise(catalogue.mul, squares, (largest, largest)),
+        Elementwise(catalogue.sub, out, (squares, View(source.offset, (3001, 33), (0, 1)))),
+    ]
+    expected = rows[table].reshape(3, 3001, 33).max(axis=0) ** 2 - rows[0]
+    np.testing.assert_array_equal(result(build(plan, native=True), out), expected)
+
+
+@pytest.mark.parametrize("place", [0, 150_000, -1])
+@pytest.mark.parametrize("op", [catalogue.sqrt, catalogue.pos])
+def test_trouble_in_any_part_is_reported(op, place, four_threads):
+    plan = Plan()
+    source, out = given(plan, np.ones(300_001)), wanted(plan, 300_001)
+    plan.steps.append(Elementwise(op, out, (source,)))
+    plan.checked = [out] if op is catalogue.pos else []
+    executable = build(plan, native=True)
+    for number in [np.inf, 1.0] * 5:
+        executable.buffers.memory[source.span][place] = number
+        assert executable.run(1) == (number == 1.0)
+
+
+def test_only_the_calling_thread_calls_python_and_ctrl_c_gets_through(four_threads):
+    callers, plan = set(), Plan()
+
+    def note(x):
+        callers.add(threading.get_ident())
+        if x == 299_999:
+            raise KeyboardInterrupt
+        return x
+
+    source, out = given(plan, np.arange(300_000.0)), wanted(plan, 300_000)
+    plan.steps.append(Elementwise(Operation("note", note, lambda x, out: 1.0), out, (source,)))
+    with pytest.raises(KeyboardInterrupt):
+        build(plan, native=True).run(1)
+    assert callers == {threading.get_ident()}
+    assert helpers_end()
+
+
+def helpers_end():
+    helpers = [thread for thread in threading.enumerate() if thread.name == "autodiff helper"]
+    for helper in helpers:
+        helper.join(30)
+    return not any(helper.is_alive() for helper in helpers)
+
+
+@pytest.mark.parametrize("name", team.LIMITS)
+@pytest.mark.parametrize(("limit", "helpers"), [("1", 0), ("2,1", 1), ("9", 2), ("0", 2), ("x", 2)])
+def test_thread_limits_and_affinity_are_obeyed(name, limit, helpers, monkeypatch):
+    for other in team.LIMITS:
+        monkeypatch.delenv(other, raising=False)
+    monkeypatch.setenv(name, limit)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 5}, raising=False)
+    calls = []
+    team.Team(bool, lambda *_: calls.append(1), size=8).run(1)
+    assert helpers_end()
+    assert len(calls) == helpers
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_runs_on(four_threads):
+    executable, out, _ = product(300, 530, 70)
+    expected = result(executable, out)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: np.testing.assert_array_equal(result(executable, out), expected), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+def test_several_threads_map_a_large_function(four_threads, no_fallback):
+    rng = np.random.default_rng(0)
+    weights, batches = rng.normal(size=(150, 200)), rng.normal(size=(6, 256, 200))
+    rows = weights.tolist()
+    layer = ad.compile(lambda x: [ad.dot(row, x) for row in rows], batches[0, 0], backend="native")
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(layer.map, batches))
+    np.testing.assert_allclose(results, batches @ weights.T, atol=1e-10)
