@@ -15,7 +15,7 @@ from benchmarks.harness import duration, once, peer, print_races, print_table, r
 SMALL = [([2, 16, 16, 2], 100), ([64, 32, 10], 1), ([64, *[32] * 8, 10], 32)]
 # Sizes that played no part in tuning.
 OTHERS = [([5, 24, 24, 3], 50), ([30, 20, 7], 4), ([40, 48, 48, 48, 5], 20)]
-LARGE = [([64, *[32] * 8, 10], 1797), ([784, 128, 10], 64)]
+LARGE_BATCH = [([64, *[32] * 8, 10], 1797)]
 MLP_PEERS = {
     "PyTorch": peers.pytorch,
     "NumPy by hand": peers.by_hand,
@@ -153,6 +153,6 @@ def run():
     )
     ours = [name for name in ("ours, NumPy", "ours, native") if name in next(iter(small.values()))]
     print_races("A training step: small networks, with their batch sizes", small, ours, mean=True)
-    print_races("A training step: large networks", perceptrons(LARGE), ours)
+    print_races("A training step: a large batch", perceptrons(LARGE_BATCH), ours)
     print_races("A training step: beyond dense layers", beyond_dense_layers(), ours)
     start_up()

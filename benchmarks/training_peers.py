@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import nn
 from benchmarks.harness import peer
 from tests.data.make_pytorch_figures import translate
 
@@ -53,22 +54,56 @@ def by_hand(model, X, y):
     return epoch
 
 
+def in_jax(module, jax):
+    """A module as a function of (parameters, batch), and its parameters."""
+
+    def activated(z, activation):
+        return getattr(jax.nn, activation.name)(z) if activation else z
+
+    def in_turn(parameters, h):
+        for function, own in zip(functions, parameters, strict=True):
+            h = function(own, h)
+        return h
+
+    def dense(parameters, h):
+        return activated(h @ parameters[0] + parameters[1], module.activation)
+
+    def convolve(parameters, h):
+        z = jax.lax.conv(h, parameters[0], [module.stride] * 2, [(module.padding,) * 2] * 2)
+        return activated(z + parameters[1][:, None, None], module.filters.activation)
+
+    def pool(_, h):
+        rows, channels, height, width = h.shape
+        size = module.size
+        return h.reshape(rows, channels, height // size, size, width // size, size).max((3, 5))
+
+    match module:
+        case nn.Layer():
+            return dense, (module.weight.T, module.bias)
+        case nn.Conv2d():
+            return convolve, (module.weight, module.bias)
+        case nn.MaxPool2d():
+            return pool, ()
+        case nn.Flatten():
+            return (lambda _, h: h.reshape(len(h), -1)), ()
+    functions, parameters = zip(*(in_jax(layer, jax) for layer in module.layers), strict=True)
+    return in_turn, parameters
+
+
 def jax_step(model):
     """JAX's training step, not yet jitted, and its first parameters."""
     jax = peer("jax")
-    activation = getattr(jax.nn, model.layers[0].activation.name)
+    forward, parameters = in_jax(model, jax)
 
-    def mean_loss(layers, h, labels):
-        for W, b in layers[:-1]:
-            h = activation(h @ W + b)
-        logs = jax.nn.log_softmax(h @ layers[-1][0] + layers[-1][1])
+    def mean_loss(layers, rows, labels):
+        logs = jax.nn.log_softmax(forward(layers, rows))
         return -jax.numpy.take_along_axis(logs, labels[:, None], 1).mean()
 
     def step(layers, batch):
         loss, grads = jax.value_and_grad(mean_loss)(layers, *batch)
         return jax.tree.map(lambda p, g: p - LR * g, layers, grads), loss
 
-    return step, jax.device_put([(layer.weight.T, layer.bias) for layer in model.layers])
+    return step, jax.device_put(parameters)
 
 
 def jax_jit(model, X, y):
