@@ -64,6 +64,8 @@ class Contents:
         sets: The sets, which have no order to name their members by.
     """
 
+    _skips_weights = False
+
     def __init__(self, model: Walkable, inside: Callable[[Any], Mapping[str, Any]] = vars) -> None:
         self.modules: list[Part] = []
         self.groups: list[Part] = []
@@ -74,6 +76,7 @@ class Contents:
         self._seen: dict[int, Any] = {id(function): function for function in ACTIVATIONS.values()}
         self._holders: deque[Part] = deque()
         self._packages: set[str] = set()
+        self._has_slots: dict[type, bool] = {}  # For each class of module met
         self._visit(Part("", model, (), True))
         while self._holders:
             holder = self._holders.popleft()
@@ -114,20 +117,26 @@ class Contents:
             (self.groups if thing.op is None else self.computed).append(part)
         elif isinstance(thing, LISTS) and _holds_only_leaves(thing):
             self.groups.append(part)
+        elif isinstance(thing, Walkable):
+            self._seen[id(thing)] = thing
+            self._open_module(part)
         elif not isinstance(thing, np.ndarray) or thing.dtype == object:
             self._seen[id(thing)] = thing
             self._open(part)
 
+    def _open_module(self, part: Part) -> None:
+        self.modules.append(part)
+        kind = type(part.thing)
+        if kind not in self._has_slots:
+            self._has_slots[kind] = bool(slot_names(kind))
+            self._packages.add(package_of(kind.__module__))
+        self._enter(part, self._inside(part.thing).items())
+        if self._has_slots[kind]:
+            self._holders.append(part)
+
     def _open(self, part: Part) -> None:
         thing = part.thing
-        if isinstance(thing, Walkable):
-            self.modules.append(part)
-            kind: type = type(thing)
-            self._packages.add(package_of(kind.__module__))
-            self._enter(part, self._inside(thing).items())
-            if slot_names(kind):
-                self._holders.append(part)
-        elif isinstance(thing, np.ndarray) and thing.ndim == 0:
+        if isinstance(thing, np.ndarray) and thing.ndim == 0:
             self._enter(part._replace(direct=False), [(0, thing.item())])
         elif isinstance(thing, LISTS):
             self._enter(part, enumerate(thing))
@@ -139,12 +148,16 @@ class Contents:
             self._holders.append(part)
 
     def _enter(self, parent: Part, children: Iterable[tuple[Any, Any]]) -> None:
-        prefix = f"{parent.name}." if parent.name else ""
-        is_module = isinstance(parent.thing, Walkable)
+        name, thing, route, direct = parent
         for key, child in children:
-            if type(child) not in PLAIN and id(child) not in self._seen:
-                route = (*parent.route, (parent.thing, key)) if is_module else parent.route
-                self._visit(_new_part((f"{prefix}{key}", child, route, parent.direct)))
+            if type(child) in PLAIN or id(child) in self._seen:
+                continue
+            if self._skips_weights and (
+                isinstance(child, Value) or (isinstance(child, list) and _holds_only_leaves(child))
+            ):
+                continue
+            way = route + ((thing, key),) if isinstance(thing, Walkable) else route
+            self._visit(_new_part((f"{name}.{key}" if name else f"{key}", child, way, direct)))
 
     def _held_by(self, thing: Any) -> Mapping[Any, Any]:
         return slots_of(thing) if isinstance(thing, Walkable) else held_by(thing, self._packages)
@@ -152,8 +165,10 @@ class Contents:
     def _drop_aliases(self) -> None:
         """Forget the indirect groups that bring no new leaf."""
         indirect = [group for group in self.groups if not group.direct]
+        if not indirect:
+            return
         self.groups = [group for group in self.groups if group.direct]
-        known = set(leaves_in(self.groups)) if indirect else set()
+        known = set(leaves_in(self.groups))
         for group in indirect:
             if not known.issuperset(group.leaves):
                 known.update(group.leaves)
@@ -163,8 +178,7 @@ class Contents:
 class Modules(Contents):
     """The walk for the modules alone. It passes over the weights, as naming them takes time."""
 
-    def _enter(self, parent: Part, children: Iterable[tuple[Any, Any]]) -> None:
-        super()._enter(parent, [(key, child) for key, child in children if not _is_weights(child)])
+    _skips_weights = True
 
 
 class FirstValues(Contents):
@@ -174,9 +188,9 @@ class FirstValues(Contents):
     But the weight is there when `__init__` ends, and the output comes later.
     """
 
-    def _open(self, part: Part) -> None:
-        if not (self.modules and isinstance(part.thing, Walkable)):
-            super()._open(part)
+    def _open_module(self, part: Part) -> None:
+        if not self.modules:
+            super()._open_module(part)
 
     def _held_by(self, thing: Any) -> Mapping[Any, Any]:
         # A global list may be a log of other models' outputs.
@@ -231,10 +245,6 @@ def _is_meant_as_weight(part: Part) -> bool:
 
 def _is_leaf(thing: Any) -> bool:
     return isinstance(thing, Value) and thing.op is None
-
-
-def _is_weights(thing: Any) -> bool:
-    return isinstance(thing, Value) or (isinstance(thing, list) and _holds_only_leaves(thing))
 
 
 def _holds_only_leaves(things: Any) -> bool:
