@@ -30,7 +30,8 @@ class Task:
     decay: ad.Buffer | None
     clip: float | None
 
-    def step(self, X: Any, y: Any, shares: Any) -> Any:
+    # Were it named `step`, as the optimiser's is, a compiled `update` would watch the whole model.
+    def learn(self, X: Any, y: Any, shares: Any) -> Any:
         """Take one step on a batch, and return its loss. For the mean, each share is 1 / rows."""
         self.optimizer.zero_grad()
         loss = self.add_gradient(X, y, shares)

@@ -51,7 +51,7 @@ class CompiledTask:
 
             return ad.compile(training_step, backend=backend)
 
-        self.step, self.update = compiled(task.step), compiled(task.update)
+        self.step, self.update = compiled(task.learn), compiled(task.update)
         self.add_gradient = compiled(task.add_gradient)
 
 
@@ -131,7 +131,7 @@ class Trainer:
         if not self.compiler.enabled:
             rows = batches[0][batches[0] >= 0]
             self.taken += 1
-            loss = self.task.step(self.X[rows], self.y[rows], np.full(len(rows), 1 / len(rows)))
+            loss = self.task.learn(self.X[rows], self.y[rows], np.full(len(rows), 1 / len(rows)))
             self.compiler.warn()
             return [loss]
         started = time.perf_counter()
