@@ -1,5 +1,6 @@
 """What some places held, and a check that they still do, which is quick enough for every call."""
 
+import contextlib
 import contextvars
 import functools
 import operator
@@ -29,7 +30,11 @@ class Snapshot:
             if self._is_untouched():
                 return None
         except Exception:  # `==` met a new Value or a new array, or a name has gone.
-            pass
+            is_untouched = False
+            with contextlib.suppress(Exception):
+                is_untouched = self._is_untouched()
+            if is_untouched:  # So it was a signal's handler that raised, as for a timeout.
+                raise
         if self._culprit and (path := self._culprit.difference(self._records[self._culprit])):
             return path
         for place, old in self._records.items():
