@@ -37,7 +37,7 @@ def reduction(module: Module, step: Reduction | MatrixProduct) -> str:
 
     # Vectors run along j, unless the operands lie along k and not along j.
     along_k = (
-        op in (catalogue.dot, catalogue.sum)
+        op is not catalogue.pick
         and count > 2
         and all(view.strides[0] == 1 for view in operands)
         and (columns == 1 or any(view.strides[-1] > 1 for view in operands))
@@ -89,7 +89,7 @@ def reduction(module: Module, step: Reduction | MatrixProduct) -> str:
                 return loaded
 
             return [
-                _combine(code, op, k, count, total, numbers(*cell))
+                _combine(code, op, k, count, code.mask if along_k else None, total, numbers(*cell))
                 for total, cell in zip(totals, cells, strict=True)
             ]
 
@@ -97,7 +97,7 @@ def reduction(module: Module, step: Reduction | MatrixProduct) -> str:
         totals = code.loop(count, width if along_k else 1, advance, [start] * len(cells))
         if along_k:
             by_row = [totals[row * breadth : (row + 1) * breadth] for row in range(height)]
-            totals = [_add_lanes(code, vectors) for vectors in by_row]
+            totals = [_across_lanes(code, op, vectors) for vectors in by_row]
             cells = [(row, 0) for row in range(height)]
         for total, (row, column) in zip(totals, cells, strict=True):
             code.keep_lanes("0", min(width, breadth - column))
@@ -163,25 +163,38 @@ def in_tiles(
         body(("0", whole * size), left)
 
 
-def _combine(code: Function, op: object, k: str, count: int, total: str, numbers: list[str]) -> str:
+def _combine(
+    code: Function,
+    op: object,
+    k: str,
+    count: int,
+    counted: str | None,
+    total: str,
+    numbers: list[str],
+) -> str:
+    """A total with one more term. Lanes that are not `counted` hold 0, which a max must skip."""
     if op is catalogue.dot:
         return code.intrinsic("fmuladd", *numbers, total)
     if op is catalogue.pick:
         index, option = numbers
         position = code.broadcast("double", code.emit(f"sitofp i64 {k} to double"))
         return code.select(code.is_at(index, position, count), option, total)
-    return code.apply(catalogue.add if op is catalogue.sum else catalogue.maximum, total, *numbers)
+    if op is catalogue.sum:
+        return code.apply(catalogue.add, total, *numbers)
+    larger = code.apply(catalogue.maximum, total, *numbers)
+    return code.select(counted, larger, total) if counted else larger
 
 
-def _add_lanes(code: Function, vectors: Sequence[str]) -> str:
-    """A vector whose lane n is the sum of all the lanes of vector n."""
+def _across_lanes(code: Function, op: Operation, vectors: Sequence[str]) -> str:
+    """A vector whose lane n is the sum, or the max, of all the lanes of vector n."""
+    pairwise = catalogue.maximum if op is catalogue.max else catalogue.add
 
-    def add_neighbours(a: str, b: str) -> str:
+    def join_neighbours(a: str, b: str) -> str:
         halves = [code.lanes("i32", range(first, 2 * code.width, 2)) for first in (0, 1)]
         shuffle = f"shufflevector {code.type} {a}, {code.type} {b}, {code.vector_of('i32')}"
-        return code.arithmetic("fadd", *(code.emit(f"{shuffle} {half}") for half in halves))
+        return code.apply(pairwise, *(code.emit(f"{shuffle} {half}") for half in halves))
 
-    for _ in range(int(math.log2(code.width))):  # Each round halves the lanes left to add.
+    for _ in range(int(math.log2(code.width))):  # Each round halves the lanes left to join.
         pairs = itertools.zip_longest(vectors[::2], vectors[1::2], fillvalue=code.constant(0))
-        vectors = list(itertools.starmap(add_neighbours, pairs))
+        vectors = list(itertools.starmap(join_neighbours, pairs))
     return vectors[0]
