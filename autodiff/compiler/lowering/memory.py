@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.lowering.plan import CACHE_LINE, Elementwise, Gather, Plan, View
-from autodiff.compiler.tape import ALIASES, Nodes, Product, Stack, Tape
+from autodiff.compiler.tape import ALIASES, Nodes, Product, Split, Stack, Tape
 from autodiff.core import catalogue
 
 NOWHERE = -1
@@ -42,6 +42,8 @@ class Memory:
                 named = np.array([tape.operands[node][0] for node in nodes])
                 fits = self._domain[named] == tape.domains[nodes[0]]
                 self._origin[np.array(nodes)[fits]] = self._origin[named[fits]]
+
+        self._splits = [op for op in ops if type(op) is Split]
 
         # A product whose last row is all ones (the biases') finds them right after its operand.
         self._ones_wanted = np.zeros(len(tape.ops), int)
@@ -119,6 +121,10 @@ class Memory:
         offset, nodes = self._allocate(len(nodes), width, name), self._origin[nodes]
         fits = self._domain[nodes] == domain
         self._wanted_at[nodes[fits]] = offset + width * np.flatnonzero(fits)
+        for split in self._splits if not domain else ():  # A vector is wanted where its turns are.
+            for whole, places in zip(split.wholes, self._wanted_at[split.out], strict=True):
+                if self._domain[whole] == split.axis and (np.diff(places) == 1).all():
+                    self._wanted_at[whole] = places[0]
         return offset
 
     def collect(self, nodes: Nodes, offset: int, domain: int = 0) -> None:

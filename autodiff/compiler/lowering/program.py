@@ -170,6 +170,8 @@ def _reserve_stacks(memory: Memory, groups: list[list[int]]) -> dict[int, int]:
         op = tape.ops[node]
         if type(op) is Stack and not others and tape.domains[node] == op.axis:
             parts = tape.operands[node]
-            if len(parts) >= LONG_STACK and tape.is_computed(parts[0]):
+            if len(parts) >= LONG_STACK and tape.is_computed(
+                memory.origins(np.array(parts[0])).item()
+            ):
                 reserved[node] = memory.reserve(np.array(parts), "stack")
     return reserved
