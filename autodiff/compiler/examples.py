@@ -123,6 +123,8 @@ def _as_traced(x: Any) -> Any:
     tracer: Any = seam.observer.get()
     if isinstance(x, np.ndarray):
         return np.fromiter(map(_as_traced, x.flat), object, x.size).reshape(x.shape)
+    if type(x) is Plain and x.kind is float:
+        return x
     return x if isinstance(x, Value) else Plain(tracer, tracer.node_of(x), float)
 
 
@@ -138,6 +140,8 @@ def giving_floats(f: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _with_floats(thing: Any, kept: Container[Value]) -> Any:
+    if type(thing) is Plain:  # It is slow to say what it is an instance of.
+        return thing
     if isinstance(thing, Value):
         return thing if thing in kept else thing.data
     if isinstance(thing, (list, tuple, dict)):

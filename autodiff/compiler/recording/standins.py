@@ -92,6 +92,8 @@ class Plain(StandIn):
     def _binary(self, op: Operation, x: Any, y: Any) -> Any:
         if self.kind is float and type(x) in _USUAL and type(y) in _USUAL:  # A shortcut
             return self.tracer.apply_to_floats(op, x, y)
+        if type(x) is Value or type(y) is Value:
+            return self.tracer.apply(op, (x, y), float)
         is_whole_power = op is catalogue.pow and type(y) is int and y >= 0
         if _is_whole(x) and _is_whole(y) and (op in KEEPS_INTEGERS or is_whole_power):
             operands = [v if type(v) is Plain else as_float(v) for v in (x, y)]

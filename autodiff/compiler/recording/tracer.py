@@ -240,8 +240,8 @@ class Tracer:
     def apply(self, op: Operation, operands: Sequence[Any], kind: type) -> Any:
         """An operation on plain numbers gives another; if a Value takes part, it gives a Value."""
         if any(type(x) is not Plain and type(x) is not float for x in operands):
-            positions = op.flows_to(operands, Value)
-            parents = [operands[i] for i in positions]
+            values = [None if type(x) is Plain else x for x in operands]
+            parents = [operands[i] for i in op.flows_to(values, Value)]
             graph = [self._as_operand(x) if type(x) is Plain else x for x in operands]
             return Value.from_parts(math.nan, op, graph, parents, [math.nan] * len(parents))
         graph = [x if type(x) is float else self._as_value(x) for x in operands]
@@ -258,10 +258,8 @@ class Tracer:
         return plain.value  # type: ignore[no-any-return]
 
     def _as_operand(self, x: Any) -> Any:
-        if isinstance(x, Value):
-            return x
         if type(x) is not Plain:
-            return as_float(x)
+            return x if isinstance(x, Value) else as_float(x)
         if x.operand is None or x.tracer is not self:
             op = None if x.node is None else self.tape.ops[self.node_of(x)]
             if type(op) is Source and not op.holds_values:
