@@ -62,7 +62,7 @@ def _expand(tape: Tape, node: int, turns: dict[int, int]) -> tuple[Any, list[Ins
     if type(op) is Stack:
         return None, [at(operands[turns[op.axis]])]
     if type(op) is Total:
-        return catalogue.sum, [at(operands[0], turn) for turn in _every_turn(tape, op.axis)]
+        return op.op, [at(operands[0], turn) for turn in _every_turn(tape, op.axis)]
     if type(op) is Take:
         entries = [at(operands[0], turn) for turn in _every_turn(tape, op.axis)]
         return catalogue.pick, [at(operands[1]), *entries]

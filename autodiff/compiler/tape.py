@@ -28,6 +28,7 @@ from autodiff.errors import UNDEFINED
 Nodes = NDArray[np.intp]
 
 FEWEST_IN_BULK = 8  # Nodes. Fewer are quicker to write one by one.
+LONG_MAX = 256  # Operands. From here on they get an axis, so that the rule runs once for them all.
 
 # The same number under a name of its own, so that it has an adjoint of its own.
 leaf = Operation("leaf", operator.pos, None)
@@ -92,9 +93,10 @@ class Stack:
 
 @dataclass(frozen=True)
 class Total:
-    """Out of a loop: the operand, added up over all turns."""
+    """Out of a loop: the `sum`, or the `max`, of the operand over all turns."""
 
     axis: int
+    op: Operation = catalogue.sum
 
 
 @dataclass(frozen=True)
@@ -325,6 +327,13 @@ class Tape:
         """A new node for the same number, which is never merged with another."""
         return self._append(op, (node,), self.domains[node] | domain)
 
+    def aliases(self, op: Operation, nodes: Sequence[int], domain: int) -> range:
+        """`alias` for each of many nodes."""
+        new = self._extend(len(nodes), op, 0, head=0)
+        self.operands[new.start :], self._heads[new.start :] = zip(nodes), new
+        self.domains[new.start :] = [self.domains[node] | domain for node in nodes]
+        return new
+
     def add_up(self, terms: Sequence[int]) -> int:
         """The node for a sum: a few additions, or one `sum` of many terms."""
         if len(terms) > 4:
@@ -373,6 +382,8 @@ class Tape:
 
     def total(self, domain: int, node: int) -> int:
         """The node for a sum over all the turns of these axes."""
+        if self.ops[node] is neg:
+            return self.apply(neg, self.total(domain, self.operands[node][0]))
         for axis in self.axes_in(domain):
             key = Total(axis), (node,)
             if not self.domains[node] & axis:
@@ -488,6 +499,10 @@ class Tape:
             return operands[1 + int(self.constants[x])]
         if op is catalogue.sum or op is catalogue.dot:
             return self._inside_its_loop(op, operands)
+        if op is catalogue.max and len(operands) >= LONG_MAX and not self.domain_of(operands):
+            axis = self.axis(len(operands), depth=0)
+            vector = self.stack(axis, operands)
+            return self._append(Total(axis, op), (vector,), 0) if self.domains[vector] else vector
         return x if op is pos or (y == self.one and op in (div, catalogue.pow)) else None
 
     def _is_never_negative(self, node: int) -> bool:

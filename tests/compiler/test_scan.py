@@ -222,3 +222,29 @@ def test_a_body_that_changes_what_is_outside_it_is_refused():
 def test_a_slip_is_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("count", [257, 1003])
+def test_a_long_max_shares_its_slope_among_ties(compile, count):
+    x = -1 - np.random.default_rng(count).random(count)  # All below the 0 of an unused lane
+    fast = compile(lambda x: ad.max(x) ** 2 + x[1])
+    for ties in ([0], [count - 1], [1, 5, count - 2]):
+        point, expected = x.copy(), np.zeros(count)
+        point[ties], expected[ties] = -0.5, -1 / len(ties)
+        expected[1] += 1
+        value, gradient = fast.value_and_grad(point)
+        assert value == 0.25 + point[1] and gradient == pytest.approx(expected)
+    assert fast.map([x, 2 * x]) == pytest.approx([r.max() ** 2 + r[1] for r in (x, 2 * x)])
+    assert len(fast.source.splitlines()) < 70
+
+
+def test_a_long_max_in_loops_and_under_transforms(compile):
+    def f(p):
+        xs = [ad.sin(p[0] * i) * p[1] for i in range(300)]
+        inside = ad.sum(ad.map(lambda x: ad.exp(x - ad.max(xs)), xs))
+        return ad.scan(lambda c, x: (c / 2 + x * ad.max(xs), None), inside, xs)[0]
+
+    def both(p):
+        return [*ad.grad(f)(p), *ad.jvp(ad.grad(f), (p,), ([1.0, -2.0],))[1]]
+
+    assert compile(both)([0.3, 0.7]) == pytest.approx(both([0.3, 0.7]), rel=1e-9)

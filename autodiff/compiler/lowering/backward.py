@@ -124,7 +124,8 @@ class Sweep:
             turns = itertools.chain(*tape.split(op.axis, deltas))
             adjoints.add(itertools.chain(*operands), turns, domain & ~op.axis)
         elif type(op) is Total:
-            adjoints.add(itertools.chain(*operands), deltas, domain | op.axis)
+            slopes = [partials.of_total(tape, node) for node in reached]
+            adjoints.add_products([x for (x,) in operands], deltas, slopes, domain | op.axis)
         elif type(op) is Take:
             term = tape.scatter(op.axis, [turn for _, turn in operands], deltas, domain)
             adjoints.add(operands[0][:1], [term], op.axis)

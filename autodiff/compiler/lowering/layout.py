@@ -64,7 +64,7 @@ def add_group(memory: Memory, members: list[int], name: str) -> None:
             if not domain:
                 terms = View(terms.offset, (*terms.shape, 1), (*terms.strides, 0))
             out = memory.add_block(nodes, name, domain)
-            memory.plan.steps.append(Reduction(catalogue.sum, out, (terms,)))
+            memory.plan.steps.append(Reduction(op.op, out, (terms,)))
         else:
             views = tuple(memory.view(column, domain) for column in operands)
             out = memory.add_block(nodes, name, domain)

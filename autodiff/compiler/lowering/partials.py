@@ -33,6 +33,27 @@ class Column(Symbol):
         return self._apply(op, (x, y))
 
 
+class Turns(Symbol):
+    """A number that stands for all the operands of a Total, one on each turn of its axis."""
+
+    __slots__ = ("axis",)
+    rank = Symbol.rank + 1
+
+    def __init__(self, tape: Tape, node: int, axis: int) -> None:
+        self.tape, self.node, self.axis = tape, node, axis
+
+    def _apply(self, op: Operation, operands: Sequence[Any]) -> Turns:
+        tape, axis = self.tape, self.axis
+        nodes = [x.node if type(x) is Turns else node_of(tape, x) for x in operands]
+        if op is not catalogue.sum:
+            return Turns(tape, tape.apply(op, *nodes), axis)
+        terms = [tape.total(tape.domains[node] & axis, node) for node in nodes]
+        return Turns(tape, tape.add_up(terms), axis)
+
+    def _binary(self, op: Operation, x: Any, y: Any) -> Turns:
+        return self._apply(op, (x, y))
+
+
 def _nodes_of(tape: Tape, number: Any, count: int) -> Sequence[int]:
     return number.nodes if type(number) is Column else [node_of(tape, number)] * count
 
@@ -78,6 +99,13 @@ def of_node(tape: Tape, node: int, varying: set[int]) -> Iterator[tuple[int, int
             symbols = [symbol_for(tape, operand) for operand in operands]
             (partial,) = op.partials(symbols, Symbol(tape, node), [position])
             yield operands[position], node_of(tape, partial)
+
+
+def of_total(tape: Tape, node: int) -> int:
+    """A Total's partial in its operand, on each turn."""
+    total, (operand,) = tape.ops[node], tape.operands[node]
+    (partial,) = total.op.rule([Turns(tape, operand, total.axis)], Symbol(tape, node))
+    return partial.node if type(partial) is Turns else node_of(tape, partial)
 
 
 def _of_wide_node(tape: Tape, node: int) -> Sequence[int]:

@@ -1,11 +1,12 @@
 """The transforms, inside a function that is being traced: they differentiate the tape."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from autodiff.calculus.linearisation import results_of
 from autodiff.compiler.lowering.backward import differentiate
-from autodiff.compiler.recording.loops import open_axes
+from autodiff.compiler.recording.loops import is_value, open_axes
 from autodiff.compiler.tape import leaf, watched
 from autodiff.core.backstage import shortcuts
 from autodiff.core.backstage.node import next_index
@@ -23,10 +24,14 @@ class TracedLinearisation:
         # In a loop's body, each turn has inputs of its own.
         self._domain = open_axes(tracer)
         self._nodes: dict[Value, int] = {}
-        for x, node in zip(numbers, tracer.nodes_of(numbers), strict=True):
-            parents = [x] if isinstance(x, Value) else []
-            alias = tape.alias(watched if parents else leaf, node, self._domain)
-            self._nodes[tracer.given(alias, parents)] = alias
+        for are_values, alike in itertools.groupby(numbers, is_value):
+            xs = list(alike)
+            if are_values:
+                aliases = tape.aliases(watched, tracer.nodes_of(xs), self._domain)
+            else:
+                aliases = tape.aliases(leaf, tracer.plain_nodes_of(xs), self._domain)
+            for x, alias in zip(xs, aliases, strict=True):
+                self._nodes[tracer.given(alias, [x] if are_values else ())] = alias
         self.inputs = list(self._nodes)
         self.outputs, self.output_structure = results_of(
             f, self.input_structure.rebuild(self.inputs)

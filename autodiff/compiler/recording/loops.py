@@ -181,7 +181,8 @@ def _are_numbers(things: Sequence[Any]) -> bool:
     return all(issubclass(kind, (Plain, Value, float, int)) for kind in set(map(type, things)))
 
 
-def _is_value(x: Any) -> bool:
+def is_value(x: Any) -> bool:
+    """`isinstance(x, Value)`, without asking a Plain what it stands for."""
     return type(x) is not Plain and isinstance(x, Value)
 
 
@@ -195,7 +196,7 @@ def _entering(tracer: Any, axis: int, column: Sequence[Any]) -> Any:
     """The number that is `column[i]` on turn i."""
     kinds = set(map(type, column))
     if any(issubclass(kind, Value) for kind in kinds):
-        parents = list(filter(_is_value, column))
+        parents = list(filter(is_value, column))
         return tracer.given(tracer.tape.stack(axis, tracer.nodes_of(column)), parents)
     if kinds == {Plain}:
         kinds = {x.kind for x in column}
@@ -209,9 +210,9 @@ def leaving(tracer: Any, axis: int, result: Any, also: Sequence[Value] = ()) -> 
     if result is None:
         return [None] * count
     numbers, structure = _numbers_of_result(result)
-    values = list(filter(_is_value, numbers))
+    values = list(filter(is_value, numbers))
     tracer.nodes_of(values)
-    nodes = [tracer.nodes_of([x])[0] if _is_value(x) else tracer.node_of(x) for x in numbers]
+    nodes = [tracer.nodes_of([x])[0] if is_value(x) else tracer.node_of(x) for x in numbers]
     columns: list[Any] = []
     for x, turns in zip(numbers, tracer.tape.split(axis, nodes), strict=True):
         if type(x) is Plain:
