@@ -5,7 +5,17 @@ import importlib
 
 from benchmarks.harness import missing_peers
 
-SECTIONS = ["engine", "networks", "training", "large", "decorated", "programs", "scaling", "tools"]
+SECTIONS = [
+    "engine",
+    "networks",
+    "training",
+    "large",
+    "decorated",
+    "programs",
+    "loops",
+    "scaling",
+    "tools",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")

@@ -204,6 +204,42 @@ def simulation(times):
     return program, lambda p: program(jax.lax, p), (np.array([4.0, 1.0, 0.01, 1.0]),)
 
 
+def hidden_markov(times):
+    """The forward algorithm, in logarithms, for 8 states with normal emissions."""
+
+    def scalars(loops, p, observations):
+        moves, means = p[:-1], p[-1]
+
+        def step(beliefs, y):
+            arrivals = [ad.logsumexp(beliefs + column) for column in moves.T]
+            return [x - (y - mean) ** 2 / 2 for x, mean in zip(arrivals, means, strict=True)], None
+
+        return ad.logsumexp(loops.scan(step, [0.0] * 8, observations)[0])
+
+    def arrays(p, observations):
+        def step(beliefs, y):
+            arrivals = jax.nn.logsumexp(beliefs[:, None] + p[:-1], axis=0)
+            return arrivals - (y - p[-1]) ** 2 / 2, None
+
+        return jax.nn.logsumexp(jax.lax.scan(step, jnp.zeros(8), observations)[0])
+
+    return scalars, arrays, (normal(9, 8), normal(500 * times))
+
+
+def curve_fit(times):
+    """Three damped oscillations, fitted by a robust loss."""
+
+    def loss(m, p, t, y):
+        curve = sum(a * m.exp(-b * b * t) * m.cos(c * t + d) for a, b, c, d in p)
+        return m.log1p((curve - y) ** 2)
+
+    def scalars(loops, p, ts, ys):
+        return ad.mean(loops.map(functools.partial(loss, ad, p), ts, ys))
+
+    ts = np.linspace(0, 5, 2000 * times)
+    return scalars, lambda *args: loss(jnp, *args).mean(), (normal(3, 4), ts, normal(len(ts)))
+
+
 PROGRAMS = {
     "polynomial least squares, 1,024 points, 128 terms": least_squares,
     "log-sum-exp of 80,000, through its `max`": log_sum_exp,
@@ -212,6 +248,8 @@ PROGRAMS = {
     "Gaussian mixture, 5 components, 1,000 points": gaussian_mixture,
     "LSTM, 2 layers, 1,024 steps": lstm,
     "a simulation of 100,000 steps": simulation,
+    "hidden Markov model, 8 states, 500 steps (untuned)": hidden_markov,
+    "robust curve fit, 2,000 points (untuned)": curve_fit,
 }
 
 
