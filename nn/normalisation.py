@@ -3,6 +3,8 @@
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 import autodiff as ad
 from autodiff import Value
 from nn import checks, modes
@@ -43,6 +45,7 @@ class BatchNorm(_Normalisation, modes.UsesBatchStatistics):
 
     It uses the batch's statistics in training mode, inside `batch` or `fit`, wherever it sits in
     the model. On one example, or after `eval()`, it uses the running ones, and leaves them alone.
+    An image's features are its channels: their statistics go over the positions too.
 
     >>> [round(y.data, 3) for (y,) in BatchNorm(1).batch([[10], [30]])]
     [-1.0, 1.0]
@@ -58,31 +61,47 @@ class BatchNorm(_Normalisation, modes.UsesBatchStatistics):
 
     def __call__(self, x: Any) -> list[Any]:
         """One example, normalised. Inside `batch`, its numbers each hold the whole batch."""
-        x = as_vector(x, len(self.gain), self)
-        sizes = [number.size for number in x if isinstance(number, ad.Batch)]
+        example = self._as_array(x)
+        features = example.reshape(len(example), -1).tolist()  # A number for each position
+        sizes = [number.size for number in example.flat if isinstance(number, ad.Batch)]
         if self.training and not sizes:
             modes.report_missed_batch(self)
-        if self.training and sizes and sizes[0] > 1:  # One row has no variance.
-            x = [self._by_batch(i, number, sizes[0]) for i, number in enumerate(x)]
+        if self.training and sizes and sizes[0] * len(features[0]) > 1:  # One has no variance.
+            features = [self._by_batch(i, xs, sizes[0]) for i, xs in enumerate(features)]
         else:
-            x = [self._by_running(i, number) for i, number in enumerate(x)]
-        features = zip(x, self.gain, self.bias, strict=True)
-        return [number * gain + bias for number, gain, bias in features]
+            features = [self._by_running(i, xs) for i, xs in enumerate(features)]
+        parts = zip(features, self.gain, self.bias, strict=True)
+        outputs = [number * gain + bias for xs, gain, bias in parts for number in xs]
+        return as_list(np.array(outputs, object).reshape(example.shape))
 
-    def _by_batch(self, i: int, x: Any, size: int) -> Any:
+    def _as_array(self, x: Any) -> Any:
+        """An example, which must be a vector or an image, with a feature for each gain."""
+        x, dim = as_list(x), len(self.gain)
+        example = np.array(x if is_nested(x) else as_vector(x, dim, self), object)
+        if example.ndim != (3 if is_nested(x) else 1) or len(example) != dim or not example.size:
+            raise ValueError(
+                f"{self} takes a flat vector of {dim} numbers or an image of shape "
+                f"({dim}, height, width), not the shape {example.shape}"
+            )
+        return example
+
+    def _by_batch(self, i: int, xs: list[Any], size: int) -> list[Any]:
         """Feature i, standardised by the batch's statistics, which the running ones approach."""
-        batch = x if isinstance(x, ad.Batch) else ad.Batch([x] * size)
-        mean = batch.mean()
-        deviation = batch - mean
-        variance = (deviation * deviation).mean()
+        batches = [x if isinstance(x, ad.Batch) else ad.Batch([x] * size) for x in xs]
+        mean = _mean_of_all(batches)
+        deviations = [batch - mean for batch in batches]
+        variance = _mean_of_all([deviation * deviation for deviation in deviations])
+        count = size * len(xs)
         self._track(self._running.mean[i], mean)
-        self._track(self._running.var[i], variance * (size / (size - 1)))  # Unbiased
-        return deviation * (1 / ad.sqrt(variance + self.eps))
+        self._track(self._running.var[i], variance * (count / (count - 1)))  # Unbiased
+        scale = 1 / ad.sqrt(variance + self.eps)
+        return [deviation * scale for deviation in deviations]
 
-    def _by_running(self, i: int, x: Any) -> Any:
+    def _by_running(self, i: int, xs: list[Any]) -> list[Any]:
         """Feature i, standardised by the running statistics."""
-        mean, variance = self._running.mean[i], self._running.var[i]
-        return (x - ad.stop_gradient(mean)) / ad.sqrt(ad.stop_gradient(variance) + self.eps)
+        mean = ad.stop_gradient(self._running.mean[i])
+        spread = ad.sqrt(ad.stop_gradient(self._running.var[i]) + self.eps)
+        return [(x - mean) / spread for x in xs]
 
     @property
     def running_mean(self) -> Floats:
@@ -99,3 +118,8 @@ class BatchNorm(_Normalisation, modes.UsesBatchStatistics):
 
     def _state(self) -> dict[str, Any]:
         return {**vars(self), "running_mean": self._running.mean, "running_var": self._running.var}
+
+
+def _mean_of_all(batches: list[ad.Batch]) -> Any:
+    """The mean over the positions and the rows."""
+    return (ad.mean(batches) if len(batches) > 1 else batches[0]).mean()

@@ -5,6 +5,7 @@ import pytest
 
 import autodiff as ad
 import nn
+from nn.arrays import data_of
 from tests.nn.training.test_fit import both_ways, train
 from tests.nn.zoo import numbers
 
@@ -148,3 +149,118 @@ def test_predict_and_validation_evaluate(compile):
     history = train(model, X, 0 * Y, validation=(X, 0 * Y), **options)
     assert history.loss == pytest.approx([2, 2]) and history.validation_loss == [8, 8]
     assert (nn.predict(model, X, compile=compile) == 4).all() and model.training
+
+
+class Noise(nn.Module):
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def __call__(self, x):
+        return [number + ad.normal(self.rng) for number in x]
+
+
+def deep():
+    """Two BatchNorms, one of them in a `__call__`, among all kinds of stage."""
+    inner = OwnCall(nn.BatchNorm(4), nn.Layer(4, 4, "tanh", rng=1))
+    first = OwnBatch(nn.BatchNorm(2), nn.Layer(2, 4, rng=0))
+    return nn.Sequential(first, Noise(), nn.Residual(inner), ad.tanh, nn.Layer(4, 3, None, rng=2))
+
+
+def for_images():
+    return nn.Sequential(
+        nn.Conv2d(1, 2, 2, "tanh", rng=0),
+        nn.BatchNorm(2),
+        nn.MaxPool2d(2),
+        nn.Flatten(),
+        nn.Layer(2, 3, None, rng=1),
+    )
+
+
+IMAGES = np.random.default_rng(1).normal(size=(9, 1, 3, 3))
+both_models = pytest.mark.parametrize(("make", "X"), [(deep, X), (for_images, IMAGES)])
+both_backends = pytest.mark.parametrize("backend", ["numpy", "native"])
+
+
+def state(model):
+    norms = [part for part in model.modules() if isinstance(part, nn.BatchNorm)]
+    return np.hstack([numbers(model), *([*n.running_mean, *n.running_var] for n in norms)])
+
+
+@both_models
+@both_backends
+@pytest.mark.filterwarnings("error")
+def test_compiled_training_is_the_recorded_training(make, X, backend):
+    def run(compile):
+        model = make()
+        history = train(model, X, Y, batch_size=6, validation=(X, Y), compile=compile)
+        return [*history.loss, *history.validation_loss, *state(model)]
+
+    assert run(backend) == pytest.approx(run(False), rel=1e-9, abs=1e-12)
+
+
+@both_models
+@both_backends
+def test_a_compiled_function_may_call_batch_in_either_mode(make, X, backend):
+    def run(wrap):
+        model = make()
+
+        @wrap
+        def sweep(X, y):
+            loss = ad.mean(ad.map(nn.cross_entropy, model.batch(X), y))
+            loss.backward()
+            return loss.data
+
+        losses = []
+        for training in (True, True, False, True):
+            model.train(training)
+            losses.append(sweep(X, Y))
+        return [*losses, *state(model), *(p.grad for p in model.parameters())]
+
+    assert run(ad.compile(backend=backend)) == pytest.approx(run(lambda f: f), rel=1e-9, abs=1e-12)
+
+
+@both_models
+@both_backends
+@pytest.mark.filterwarnings("error")
+def test_its_gradient_flow_compiles(make, X, backend, monkeypatch):
+    def run(compile):
+        model = make()
+        flow = nn.gradient_flow(model, 5 * X, Y, nn.cross_entropy, compile=compile)
+        assert np.array_equal(state(model), state(make()))
+        return [*flow.norms, *flow.dead, *flow.saturated]
+
+    monkeypatch.setitem(nn.gradient_flow.__globals__, "ROWS_AT_ONCE", 4)
+    expected = run(False)
+    monkeypatch.delattr(ad.Compiled, "_call_plainly")
+    assert run(backend) == pytest.approx(expected)
+
+
+def test_the_model_is_traced_once_however_many_rows_there_are():
+    def growth(width):
+        model = nn.Sequential(nn.Layer(2, width), nn.BatchNorm(width), nn.Layer(width, 1))
+        fast = ad.compile(lambda X: ad.sum(model.batch(X)).backward())
+        return fast.trace_for(np.ones((40, 2))).size - fast.trace_for(np.ones((20, 2))).size
+
+    assert growth(8) == growth(16) == 20 * (2 + 1)  # The inputs and the outputs
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_images_are_normalised_by_channel(count):
+    images = np.random.default_rng(0).normal(5, 2, size=(count, 2, 3, 4))
+    norm, axes = nn.BatchNorm(2, momentum=0.5), (0, 2, 3)
+    norm.gain[1].data, norm.bias[0].data = 3.0, -1.0
+
+    def expected(mean, variance):
+        unit = (images - mean[:, None, None]) / np.sqrt(variance[:, None, None] + 1e-5)
+        return pytest.approx(unit * [[[1]], [[3]]] + [[[-1]], [[0]]])
+
+    assert data_of(norm.batch(images)) == expected(images.mean(axes), images.var(axes))
+    mean, variance = images.mean(axes) / 2, (1 + images.var(axes, ddof=1)) / 2
+    assert [*norm.running_mean, *norm.running_var] == pytest.approx([*mean, *variance])
+    assert data_of(norm.eval().batch(images)) == expected(mean, variance)
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (3, 2, 2), (2, 1, 1, 1), (2, 2, 0)])
+def test_what_is_neither_a_vector_nor_an_image_is_refused(shape):
+    with pytest.raises(ValueError, match="flat vector of 2 numbers or an image"):
+        nn.BatchNorm(2)(np.ones(shape))
