@@ -21,7 +21,7 @@ SATURATION: dict[Any, float] = {
 def activity_of(neurons: Sequence[Neuron], f: Callable[..., Any], *args: Any) -> tuple[Any, Any]:
     """`f(*args)`, and a list of the shares of each neuron's uses: first alive, then saturated."""
     result, counts = _counting(neurons, f, *args)
-    # The counts are numbers that compiled code may not branch on, so it divides by 1 for no uses.
+    # A neuron that is never used counts as alive. Compiled code cannot branch on that.
     alive = [(alive + (uses == 0)) / (uses + (uses == 0)) for uses, alive, _ in counts]
     saturated = [saturated / (uses + (uses == 0)) for uses, _, saturated in counts]
     return result, alive + saturated
@@ -48,7 +48,8 @@ def _counting(neurons: Sequence[Neuron], f: Callable[..., Any], *args: Any) -> t
             notes[neuron].append(counts)
         return ad.map(lambda pair: pair[0], pairs)
 
-    tokens = watcher.set(note), modes.mapper.set(map_and_note)
+    is_compiling = not ad.is_known(neurons[0].b)
+    tokens = watcher.set(note), modes.mapper.set(map_and_note if is_compiling else ad.map)
     try:
         result = f(*args)
     finally:
