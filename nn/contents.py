@@ -126,7 +126,7 @@ class Contents:
 
     def _open_module(self, part: Part) -> None:
         self.modules.append(part)
-        kind = type(part.thing)
+        kind: type = type(part.thing)
         if kind not in self._has_slots:
             self._has_slots[kind] = bool(slot_names(kind))
             self._packages.add(package_of(kind.__module__))
