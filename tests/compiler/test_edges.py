@@ -199,6 +199,20 @@ def test_a_namedtuple_in_a_batch_may_hold_columns_or_be_a_row(compile):
 # Arithmetic
 
 
+def test_nan_in_a_late_row_is_refused_and_leaves_nothing_behind(compile):
+    total = ad.Buffer(0.0)
+
+    def count_positives(x):
+        total.data += ad.where(x > 0, 1.0, 0.0)
+
+    fast = compile(count_positives)
+    with pytest.raises(ValueError, match="NaN"):
+        fast.map(np.array([1.0, -1.0, 2.0, math.nan]))
+    assert total.data == 2
+    fast.map(np.array([1.0, 1.0]))
+    assert total.data == 4
+
+
 def picked(xs, indexes):
     return ad.sum([ad.pick(xs * xs, i) for i in indexes])
 
