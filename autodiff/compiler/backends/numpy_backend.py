@@ -221,9 +221,10 @@ class _Writer:
                 return "{out}[...] = bincount({0}.astype(int), {1}, len({out}))"
             case Gather():
                 table = self._object("rows", np.asarray(step.table, np.intp))
-                if _is_dense(operands[0]):
+                # `take` is quicker, but first copies all the rows unless they are dense.
+                if _is_dense(operands[0]) or operands[0].shape[0] <= len(step.table):
                     return "{0}.take(" + table + ", 0, {out}, 'clip')"
-                return "{out}[...] = {0}[" + table + "]"  # `take` would first copy all the rows.
+                return "{out}[...] = {0}[" + table + "]"
             case Reduction(op=catalogue.sum) if (
                 len(out.shape) <= 1 and min(operands[0].strides) > 0
             ):
