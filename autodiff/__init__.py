@@ -19,7 +19,7 @@ from autodiff.core.dual import Dual
 from autodiff.core.operation import Operation
 from autodiff.core.value import Value
 from autodiff.errors import DomainError, TraceError
-from autodiff.functions.lockstep import Batch, lockstep
+from autodiff.functions.lockstep import Batch, lockstep, row_by_row
 from autodiff.functions.loops import map, scan
 from autodiff.functions.many import assign, dot, logsumexp, max, mean, pick, sum, where
 from autodiff.functions.primitive import primitive
@@ -97,6 +97,7 @@ __all__ = [
     "normal",
     "pick",
     "primitive",
+    "row_by_row",
     "scan",
     "steps",
     "sum",

@@ -16,6 +16,7 @@ from autodiff.core import catalogue
 from autodiff.core.backstage.coercion import number_in
 from autodiff.core.operation import Operation
 from autodiff.core.scalar import Scalar
+from autodiff.functions import loops
 from autodiff.functions import many as functions
 from autodiff.functions.rows import Rows
 from autodiff.functions.structure import flatten
@@ -125,6 +126,27 @@ def lockstep(f: Callable[[Any], Any], rows: Iterable[Any]) -> Any:
     if results is None:
         results = Rows(_lockstep_plainly(f, list(batch)))
     return results if isinstance(rows, Rows) else list(results)
+
+
+def row_by_row(f: Callable[[Any], Any], x: Any) -> Any:
+    """`f(x)`; but where `x` holds Batches, `f` gets one row at a time, and draws anew for each.
+
+    >>> row_by_row(sorted, [Batch([1.0, 4.0]), Batch([3.0, 2.0])])
+    [Batch([1.0, 2.0]), Batch([3.0, 4.0])]
+    """
+    numbers, structure = flatten(x, as_they_are=True)
+    size = next((number.size for number in numbers if type(number) is Batch), None)
+    if size is None:
+        return f(x)
+    columns = [n.rows if type(n) is Batch else Rows([n] * size) for n in numbers]
+    results = []
+
+    def keep(batches: Any) -> list[Any]:
+        results.append(batches)
+        return []
+
+    lockstep(keep, loops.map(lambda *row: f(structure.rebuild(row)), *columns))
+    return results[0]
 
 
 def _lockstep_plainly(f: Callable[[Any], Any], rows: list[Any]) -> list[Any]:
