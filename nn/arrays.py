@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autodiff import Batch, Dual, Value
+from autodiff import Batch, Dual, Value, pick, where
 
 Floats = NDArray[np.float64]
 
@@ -91,3 +91,8 @@ def as_vector(x: Any, size: int, owner: object) -> list[Any]:
     if len(vector) != size:
         raise ValueError(f"{owner} takes {size} inputs, but got {len(vector)}")
     return vector
+
+
+def entry_at(options: list[Any], position: Any) -> Any:
+    """`options[position]`, but a negative position is out of range: -1 is not the last class."""
+    return pick(options, where(position < 0, len(options), position))

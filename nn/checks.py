@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nn.arrays import Floats, has_masked
+from nn.arrays import Floats, has_masked, set_data
 
 
 def count(name: str, value: Any, least: int = 1) -> int:
@@ -55,3 +55,11 @@ def finite_array(name: str, data: Any) -> Floats:
         what = "NaN" if np.isnan(floats[first]) else floats[first]
         raise ValueError(f"{name} has {what} in row {first[0]}: drop that row, or fill it in")
     return floats
+
+
+def fill(leaves: Any, numbers: Any, name: str, owner: object) -> None:
+    """Give an array of leaves these numbers, which must be finite and of its shape."""
+    array = finite_array(f"the {name}", np.atleast_1d(numbers))
+    if array.shape != leaves.shape:
+        raise ValueError(f"the {name} of {owner} has shape {leaves.shape}, not {array.shape}")
+    set_data(leaves.flat, array)

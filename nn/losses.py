@@ -8,7 +8,7 @@ import numpy as np
 import autodiff as ad
 from autodiff import Value
 from nn import checks
-from nn.arrays import as_list, is_nested
+from nn.arrays import as_list, entry_at, is_nested
 from nn.contents import Contents, Part, leaves_in
 from nn.module import Module
 
@@ -58,19 +58,19 @@ def cross_entropy(z: Any, y: Any) -> Any:
     classes = range(len(shifted))
     rule = f"cross_entropy takes a class index (a one-hot row's argmax) from 0 to {classes[-1]}"
     y = _label(y, classes, rule)
-    return _log_total(shifted) - _by_label(shifted, y)
+    return _log_total(shifted) - entry_at(shifted, y)
 
 
 def binary_cross_entropy(z: Any, y: Any) -> Any:
     """The cross-entropy of the probability sigmoid(z), for the label y = 0 or 1."""
     y = _label(y, (0, 1), "binary_cross_entropy takes the label 0 or 1")
-    return ad.softplus(_by_label([1.0, -1.0], y) * _single(z, "binary_cross_entropy"))
+    return ad.softplus(entry_at([1.0, -1.0], y) * _single(z, "binary_cross_entropy"))
 
 
 def hinge(z: Any, y: Any) -> Any:
     """max(0, 1 − y·z), for the label y = −1 or 1."""
     y = _label(y, (-1, 1), "hinge takes the label -1 or 1 (from 0 and 1, use 2 * y - 1)")
-    return ad.relu(1 - _by_label([-1.0, 1.0], (y + 1) / 2) * _single(z, "hinge"))
+    return ad.relu(1 - entry_at([-1.0, 1.0], (y + 1) / 2) * _single(z, "hinge"))
 
 
 def weight_decay(model: Module, lam: float) -> Any:
@@ -128,15 +128,10 @@ def _single(z: Any, loss: str) -> Any:
     return outputs[0]
 
 
-def _by_label(options: list[Any], position: Any) -> Any:
-    """`options[position]`, but a negative position is out of range: -1 is not the last class."""
-    return ad.pick(options, ad.where(position < 0, len(options), position))
-
-
 def _label(y: Any, allowed: Any, rule: str) -> Any:
     """One label, which must be among those allowed."""
     labels = [y] if isinstance(y, str) else as_list(y)
-    # While compiling there is no label to look at yet. `_by_label` checks it at every call.
+    # While compiling there is no label to look at yet. `entry_at` checks it at every call.
     if all(map(ad.is_known, labels)) and (len(labels) != 1 or labels[0] not in allowed):
         raise ValueError(f"{rule}, not {y!r}" if isinstance(y, str) else f"{rule}, not {y}")
     return labels[0]

@@ -13,7 +13,7 @@ import numpy as np
 import autodiff as ad
 from autodiff import Value
 from nn import checks
-from nn.arrays import Floats, as_list, as_vector, data_of, grad_of, is_nested, set_data
+from nn.arrays import Floats, as_list, as_vector, data_of, grad_of, is_nested
 from nn.holders import attributes_of
 from nn.initialisation import (
     Activation,
@@ -122,7 +122,7 @@ class Layer(Module):
 
     @weight.setter
     def weight(self, numbers: Any) -> None:
-        self._set("weight", numbers)
+        checks.fill(self._arrays()["weight"], numbers, "weight", self)
 
     @property
     def bias(self) -> Floats:
@@ -131,7 +131,7 @@ class Layer(Module):
 
     @bias.setter
     def bias(self, numbers: Any) -> None:
-        self._set("bias", numbers)
+        checks.fill(self._arrays()["bias"], numbers, "bias", self)
 
     @property
     def weight_grad(self) -> Floats:
@@ -142,13 +142,6 @@ class Layer(Module):
     def bias_grad(self) -> Floats:
         """The biases' `.grad`."""
         return grad_of(self._arrays()["bias"])
-
-    def _set(self, name: str, numbers: Any) -> None:
-        leaves = self._arrays()[name]
-        array = checks.finite_array(f"the {name}", np.atleast_1d(numbers))
-        if array.shape != leaves.shape:
-            raise ValueError(f"the {name} of {self} has shape {leaves.shape}, not {array.shape}")
-        set_data(leaves.flat, array)
 
     def _arrays(self) -> dict[str, Any]:
         weights = np.fromiter((w for neuron in self.neurons for w in neuron.w), object)
