@@ -12,6 +12,8 @@ from nn import training
 from nn.attention import SelfAttention
 from nn.containers import Residual, Sequential
 from nn.convolution import Conv2d, Flatten, MaxPool2d
+from nn.dropout import Dropout
+from nn.embedding import Embedding
 from nn.instruments.backprop import LayerRecord, backprop
 from nn.instruments.drawing import draw
 from nn.instruments.gradient_flow import GradientFlow, gradient_flow
@@ -29,6 +31,7 @@ from nn.module import Module
 from nn.normalisation import BatchNorm, LayerNorm
 from nn.optimisers import SGD, Adam, Optimizer, clip_grad_norm
 from nn.perceptron import MLP, Layer, Neuron, relu_interpolant
+from nn.recurrent import LSTM, RNN
 from nn.training import History, fit, predict
 
 # A pickle from 0.1.0 looks for it there. The table in autodiff/pickling.py cannot say so, as its
@@ -36,11 +39,15 @@ from nn.training import History, fit, predict
 vars(training)["plot_decision_boundary"] = plot_decision_boundary
 
 __all__ = [
+    "LSTM",
     "MLP",
+    "RNN",
     "SGD",
     "Adam",
     "BatchNorm",
     "Conv2d",
+    "Dropout",
+    "Embedding",
     "Flatten",
     "GradientFlow",
     "History",
