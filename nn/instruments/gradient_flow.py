@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import autodiff as ad
 from nn import charts, frames
 from nn.arrays import Floats, grad_of
 from nn.instruments.activity import activity_of
+from nn.instruments.shifts import Shifts
 from nn.module import Module, undisturbed
 from nn.perceptron import Layer, Neuron
 from nn.training import data
@@ -35,12 +37,15 @@ class GradientFlow:
         norms: The Frobenius norm of the mean loss's gradient in the layer's weights.
         dead: The share of its units whose output and slope are 0 for every row, as a ReLU's can be.
         saturated: The share of its tanh or sigmoid outputs whose slope is under 5% of the peak.
+        by_step: For each time step, the norm of that gradient in a shift of the recurrent modules'
+            state just after it. It is empty if the model has no such module.
     """
 
     layers: list[str]
     norms: Floats
     dead: Floats
     saturated: Floats
+    by_step: Floats = field(default_factory=lambda: np.zeros(0))
 
     def plot(self, ax: Axes | None = None, label: str = "") -> Axes:
         """Plot the norms against the layer, and return the axes."""
@@ -49,12 +54,23 @@ class GradientFlow:
         ax.plot(depths, self.norms, "o-", color=charts.next_colour(ax), label=label or None)
         return charts.finish_curves(ax)
 
+    def plot_by_step(self, ax: Axes | None = None, label: str = "") -> Axes:
+        """Plot `by_step` against the time step, and return the axes."""
+        if not len(self.by_step):
+            raise ValueError("this model has no RNN or LSTM, so it has no time steps to plot")
+        ax = charts.labelled_axes(ax, "time step", "norm of the state's gradient")
+        steps = range(1, len(self.by_step) + 1)
+        ax.plot(steps, self.by_step, ".-", color=charts.next_colour(ax), label=label or None)
+        return charts.finish_curves(ax)
+
     def _table(self) -> ad.Table:
         columns = zip(self.layers, self.norms, self.dead, self.saturated, strict=True)
         rows = [
             [str(i), layer, f"{norm:.3g}", f"{dead:.0%}", f"{saturated:.0%}"]
             for i, (layer, norm, dead, saturated) in enumerate(columns, start=1)
         ]
+        for step in sorted({1, len(self.by_step)}) if len(self.by_step) else ():
+            rows.append(["", f"state at step {step}", f"{self.by_step[step - 1]:.3g}", "", ""])
         return ad.Table([["layer", "", "gradient norm", "dead", "saturated"], *rows])
 
     def __repr__(self) -> str:
@@ -79,9 +95,10 @@ def gradient_flow(
     weights = [[w for neuron in layer.neurons for w in neuron.w] for layer in layers]
     leaves = list(dict.fromkeys(w for part in weights for w in part))
     compiler = Compiler(compile)
-    with undisturbed(model):
+    with undisturbed(model), Shifts(model, X) as shifts:
         sweep = _sweep_batches if model._mixes_examples() else _sweep_rows
-        activity = sweep(model, loss, neurons, X, y, compiler)
+        key = "gradient_flow", sweep, identity(loss), tuple(map(id, neurons)), shifts.key
+        activity = sweep(model, loss, neurons, X, y, functools.partial(compiler.mapper, model, key))
         gradient = grad_of(leaves)
     partial_in = dict(zip(leaves, gradient.tolist(), strict=True))
     norms = [math.hypot(*(partial_in[w] for w in part)) for part in weights]
@@ -93,11 +110,12 @@ def gradient_flow(
         norms=np.array(norms),
         dead=np.array([np.mean(part == 0) for part in np.split(alive, boundaries)]),
         saturated=np.array([np.mean(part) for part in np.split(saturated, boundaries)]),
+        by_step=shifts.norms(),
     )
 
 
 def _sweep_rows(
-    model: Module, loss: Loss, neurons: list[Neuron], X: Floats, y: Any, compiler: Compiler
+    model: Module, loss: Loss, neurons: list[Neuron], X: Floats, y: Any, mapper: Any
 ) -> Any:
     """Add the mean loss's gradient to each `.grad`, and return the neurons' mean activity."""
 
@@ -106,12 +124,11 @@ def _sweep_rows(
         (share * row_loss).backward()
         return activity
 
-    key = "gradient_flow", identity(loss), tuple(map(id, neurons))
-    return compiler.mapper(model, key, sweep, X, y, np.full(len(X), 1 / len(X)))().mean(axis=0)
+    return mapper(sweep, X, y, np.full(len(X), 1 / len(X)))().mean(axis=0)
 
 
 def _sweep_batches(
-    model: Module, loss: Loss, neurons: list[Neuron], X: Floats, y: Any, compiler: Compiler
+    model: Module, loss: Loss, neurons: list[Neuron], X: Floats, y: Any, mapper: Any
 ) -> Any:
     """The same for a model whose examples affect each other."""
 
@@ -120,11 +137,10 @@ def _sweep_batches(
         (share * ad.sum(losses)).backward()
         return activity
 
-    key = "gradient_flow by batches", identity(loss), tuple(map(id, neurons))
     total, start = np.zeros(2 * len(neurons)), 0
     for size, count in Counter(batch_sizes(model, len(X), ROWS_AT_ONCE)).items():
         batches = start + np.arange(count * size).reshape(count, size)
         columns = X[batches], y[batches], np.full(count, 1 / len(X))
-        total += size * compiler.mapper(model, key, sweep, *columns)().sum(axis=0)
+        total += size * mapper(sweep, *columns)().sum(axis=0)
         start += batches.size
     return total / len(X)
