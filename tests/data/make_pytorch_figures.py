@@ -3,6 +3,7 @@
 Run it from the project's root: python -m tests.data.make_pytorch_figures
 """
 
+import functools
 import json
 from pathlib import Path
 
@@ -33,6 +34,30 @@ def translate(module, torch):
         def forward(self, x):
             return self.function(x, *(part(x) for part in self.parts))
 
+    class Outputs(layers.Module):
+        def __init__(self, ours):
+            super().__init__()
+            is_rnn = isinstance(ours, nn.RNN)
+            options = {"nonlinearity": ours.cell.activation.name} if is_rnn else {}
+            kind = layers.RNN if is_rnn else layers.LSTM
+            self.twin = twin = kind(ours.nin, ours.hidden, batch_first=True, **options).double()
+            on_x, on_h = np.hsplit(ours.cell.weight, [ours.nin])
+            twin.weight_ih_l0.data, twin.weight_hh_l0.data = torch.tensor(on_x), torch.tensor(on_h)
+            twin.bias_ih_l0.data = torch.tensor(ours.cell.bias)
+            twin.bias_hh_l0.requires_grad_(False).zero_()  # One bias is enough.
+
+        def forward(self, x):
+            return self.twin(x)[0]
+
+    class BatchNorm(layers.BatchNorm1d):
+        def forward(self, x):  # An image's positions count as a sequence's do.
+            return super().forward(x.flatten(2) if x.ndim > 2 else x).reshape(x.shape)
+
+    def attend(ours, x, *qkv):
+        by_head = (part.unflatten(-1, (ours.heads, -1)).transpose(1, 2) for part in qkv)
+        heads = layers.functional.scaled_dot_product_attention(*by_head, is_causal=ours.causal)
+        return heads.transpose(1, 2).flatten(2)
+
     match module:
         case nn.MLP() | nn.Sequential():
             return layers.Sequential(*(translate(layer, torch) for layer in module.layers))
@@ -47,19 +72,24 @@ def translate(module, torch):
             twin = layers.Conv2d(1, 1, module.kernel, module.stride, module.padding)
             return activated(filled(twin, module.weight, module.bias), module.filters.activation)
         case nn.LayerNorm() | nn.BatchNorm():
-            kind = layers.LayerNorm if isinstance(module, nn.LayerNorm) else layers.BatchNorm1d
+            kind = layers.LayerNorm if isinstance(module, nn.LayerNorm) else BatchNorm
             gain, bias = (np.array([p.data for p in part]) for part in (module.gain, module.bias))
             return filled(kind(len(gain)).double(), gain, bias)
         case nn.MaxPool2d():
             return layers.MaxPool2d(module.size)
+        case nn.Dropout():
+            return layers.Dropout(module.p)
         case nn.Flatten():
             return layers.Flatten()
         case nn.Residual():
             return Function(lambda x, change: x + change, module.module)
         case nn.SelfAttention():
-            attend = layers.functional.scaled_dot_product_attention
             parts = module.query, module.key, module.value
-            return Function(lambda x, *qkv: attend(*qkv, is_causal=module.causal), *parts)
+            return Function(functools.partial(attend, module), *parts)
+        case nn.RNN() | nn.LSTM():
+            return Outputs(module)
+        case nn.Embedding():
+            return layers.Embedding.from_pretrained(torch.tensor(module.weight), freeze=False)
 
 
 def main():

@@ -65,6 +65,32 @@ ZOO = {
         nn.squared_error,
         lambda rng, rows: rng.normal(size=(rows, 4, 2)),
     ),
+    "heads": (
+        lambda: nn.Sequential(nn.SelfAttention(6, True, heads=3), nn.Layer(6, 2, "tanh")),
+        (4, 6),
+        nn.squared_error,
+        lambda rng, rows: rng.normal(size=(rows, 4, 2)),
+    ),
+    "rnn": (
+        lambda: nn.Sequential(nn.RNN(2, 3), nn.RNN(3, 2, "relu")),
+        (5, 2),
+        nn.squared_error,
+        lambda rng, rows: rng.normal(size=(rows, 5, 2)),
+    ),
+    "lstm": (
+        lambda: nn.Sequential(nn.LSTM(2, 3), nn.Flatten(), nn.Layer(12, 3, None)),
+        (4, 2),
+        nn.cross_entropy,
+        classes(3),
+    ),
+    "image batchnorm": (
+        lambda: nn.Sequential(
+            nn.Conv2d(1, 2, 2, "tanh"), nn.BatchNorm(2), nn.Flatten(), nn.Layer(8, 3, None)
+        ),
+        (1, 3, 3),
+        nn.cross_entropy,
+        classes(3),
+    ),
 }
 OPTIMISERS = {
     "sgd": lambda params: nn.SGD(params, lr=0.1),
