@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.compiler.pause import without_collecting
 from autodiff.core.backstage.node import Node
 from autodiff.core.backstage.seam import Part
 from autodiff.core.value import Value
@@ -127,16 +128,18 @@ class StoredCells:
     """The `.data` or the `.grad` of some leaves, by way of their Stores."""
 
     def __init__(self, leaves: Sequence[Value], part: Part) -> None:
-        with moving:
+        with moving, without_collecting():
             if homeless := [leaf for leaf in leaves if leaf.home is None]:
                 Store(homeless)
-        stores, positions = zip(*(leaf.home for leaf in leaves), strict=True)
+        homes = [leaf.home for leaf in leaves]
+        stores = [store for store, _ in homes]
+        positions = np.array([position for _, position in homes])
         numbers = {store: i for i, store in enumerate(dict.fromkeys(stores))}
         store_of = np.array(list(map(numbers.__getitem__, stores)))
         self._pieces: list[tuple[Store, Any, Any, Any]] = []
         for store, number in numbers.items():
             here = np.flatnonzero(store_of == number)
-            there = np.array(positions)[here]
+            there = positions[here]
             self._pieces.append((store, getattr(store, part), _index(there), _index(here)))
 
     def version(self) -> int | None:
