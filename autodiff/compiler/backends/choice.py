@@ -8,6 +8,7 @@ from autodiff.compiler.backends import numpy_backend
 from autodiff.compiler.backends.executable import Executable
 from autodiff.compiler.lowering.plan import (
     Instruction,
+    MatrixProduct,
     Plan,
     ScalarLoop,
     StraightLine,
@@ -21,6 +22,7 @@ OLDEST_LLVMLITE = (0, 44)
 # Rough costs, which only have to be right within a factor of two or so.
 SECONDS_TO_BUILD, SECONDS_TO_BUILD_A_STEP = 0.06, 0.001
 SECONDS_SAVED_A_STEP, SECONDS_SAVED_AN_ELEMENT, SECONDS_SAVED_A_SCALAR = 0.7e-6, 0.3e-9, 40e-9
+SECONDS_SAVED_A_TERM = 0.01e-9  # Of a matrix product
 
 
 def check(backend: str) -> None:
@@ -54,6 +56,9 @@ def _seconds_saved(step: Instruction) -> float:
     if isinstance(step, StraightLine | ScalarLoop):
         repeats = step.out.shape[0 if isinstance(step, StraightLine) else 1]
         return SECONDS_SAVED_A_STEP + SECONDS_SAVED_A_SCALAR * len(step.code.nodes) * repeats
+    if isinstance(step, MatrixProduct):
+        per_cell = SECONDS_SAVED_AN_ELEMENT + SECONDS_SAVED_A_TERM * step.operands[0].shape[1]
+        return SECONDS_SAVED_A_STEP + per_cell * step.out.size
     size = step.out.size // (step.out.shape[0] if isinstance(step, TurnCopy) else 1)
     return SECONDS_SAVED_A_STEP + SECONDS_SAVED_AN_ELEMENT * size
 
