@@ -12,9 +12,9 @@ from benchmarks import training_peers as peers
 from benchmarks.harness import duration, once, print_races, print_table, require_same
 from benchmarks.training import MLP_PEERS, fit
 
-ROUNDS = 3
+ROUNDS = 4
 STEPS = 40  # In an epoch
-REST = 0.15  # Seconds between contenders, for the last one's threads to stop spinning
+REST = 0.1  # Seconds between contenders, for the last one's threads to stop spinning
 
 FIRST_EPOCH = """
 import time, numpy as np, nn
@@ -47,18 +47,19 @@ def step_times(model, shape, batch, contenders, epochs):
     fit(model, X[:-1], y[:-1], 1, True, shuffle=False)
     require_same(last_losses | {"ours": fit(model, X[-1:], y[-1:], 1, True).loss[0]})
 
+    fit(model, X, y, 1 + epochs, True)  # By its end, native code has been built if that pays.
     calls = {
         "short": lambda: fit(model, X, y, 1, True),
         "ours": lambda: fit(model, X, y, 1 + epochs, True),
     }
-    calls |= {name: lambda run=run: [run() for _ in range(epochs)] for name, run in theirs.items()}
+    calls |= theirs
     best = dict.fromkeys(calls, math.inf)
     for _ in range(ROUNDS):
         for name, call in calls.items():
             time.sleep(REST)
             best[name] = min(best[name], once(call)[0])
-    best["ours"] -= best.pop("short")
-    return {name: seconds / (epochs * STEPS) for name, seconds in best.items()}
+    best["ours"] = (best["ours"] - best.pop("short")) / epochs
+    return {name: seconds / STEPS for name, seconds in best.items()}
 
 
 def peak():
@@ -75,13 +76,13 @@ def operations(sizes, batch):
 
 def run():
     races, rates = {}, {}
-    for sizes, epochs in ([784, 128, 10], 20), ([784, 512, 256, 10], 8):
+    for sizes, epochs in ([784, 128, 10], 20), ([784, 512, 256, 10], 10):
         name = f"{'-'.join(map(str, sizes))}, 64"
         model = nn.MLP(sizes[0], sizes[1:], rng=0)
         races[name] = step_times(model, sizes[:1], 64, MLP_PEERS, epochs)
         rates[name] = operations(sizes, 64) / races[name]["ours"]
     convolving = {"PyTorch": peers.pytorch, "JAX": peers.jax_jit, "JAX `scan`": peers.jax_scan}
-    races["LeNet-5 on 28×28, 32"] = step_times(lenet(), (1, 28, 28), 32, convolving, epochs=3)
+    races["LeNet-5 on 28×28, 32"] = step_times(lenet(), (1, 28, 28), 32, convolving, epochs=5)
     print_races("A training step: large networks, with their batch sizes", races)
 
     best = peak()
