@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import autodiff as ad
+import nn
 from autodiff.compiler.backends.choice import build
 from autodiff.compiler.backends.native import team
 from autodiff.compiler.lowering.plan import (
@@ -78,19 +79,62 @@ def test_the_bits_do_not_depend_on_the_threads(monkeypatch):
     assert len(results) == 1
 
 
-def test_gathers_reductions_and_fused_steps_in_parts(four_threads):
+@pytest.mark.parametrize("width", [33, 8, 136])  # Whole vectors are gathered and reduced at once.
+@pytest.mark.parametrize(("op", "reduce"), [(catalogue.max, np.max), (catalogue.sum, np.sum)])
+def test_gathers_reductions_and_fused_steps_in_parts(op, reduce, width, four_threads):
     rng, plan = np.random.default_rng(0), Plan()
-    rows, table = rng.normal(size=(500, 33)), rng.integers(500, size=3 * 3001)
-    source, gathered = given(plan, rows), fresh(plan, len(table), 33)
-    largest, squares, out = fresh(plan, 3001, 33), fresh(plan, 3001, 33), wanted(plan, 3001, 33)
+    rows, table = rng.normal(size=(500, width)), rng.integers(500, size=3 * 3001)
+    source, gathered = given(plan, rows), fresh(plan, len(table), width)
+    totals, squares, out = (
+        fresh(plan, 3001, width),
+        fresh(plan, 3001, width),
+        wanted(plan, 3001, width),
+    )
     plan.steps += [
         Gather(gathered, (source,), table),
-        Reduction(catalogue.max, largest, (View.dense(gathered.offset, 3, 3001, 33),)),
-        Elementwise(catalogue.mul, squares, (largest, largest)),
-        Elementwise(catalogue.sub, out, (squares, View(source.offset, (3001, 33), (0, 1)))),
+        Reduction(op, totals, (View.dense(gathered.offset, 3, 3001, width),)),
+        Elementwise(catalogue.mul, squares, (totals, totals)),
+        Elementwise(catalogue.sub, out, (squares, View(source.offset, (3001, width), (0, 1)))),
     ]
-    expected = rows[table].reshape(3, 3001, 33).max(axis=0) ** 2 - rows[0]
+    expected = reduce(rows[table].reshape(3, 3001, width), axis=0) ** 2 - rows[0]
     np.testing.assert_array_equal(result(build(plan, native=True), out), expected)
+
+
+def test_reused_memory_spoils_nothing_that_is_still_needed(four_threads):
+    rng, plan = np.random.default_rng(0), Plan()
+    arrays = [rng.normal(size=(600, 40))]
+    views = [given(plan, arrays[0])]
+    for n in range(40):
+        i, j, table = max(0, n - rng.integers(3)), rng.integers(n + 1), rng.permutation(600)
+        views.append((wanted if n % 8 == 7 else fresh)(plan, 600, 40))
+        if n % 3:
+            plan.steps.append(Elementwise(catalogue.sub, views[-1], (views[i], views[j])))
+            arrays.append(arrays[i] - arrays[j])
+        else:
+            plan.steps.append(Gather(views[-1], (views[i],), table))
+            arrays.append(arrays[i][table])
+    executable = build(plan, native=True)
+    for view, expected in zip(views[8::8], arrays[8::8], strict=True):
+        np.testing.assert_array_equal(result(executable, view), expected)
+
+
+def test_a_convolutional_network_trains_as_it_does_recorded(four_threads):
+    def trained(compile, copies):
+        model = nn.Sequential(
+            nn.Conv2d(1, 3, 3, padding=1, rng=0),
+            nn.MaxPool2d(2),
+            nn.Conv2d(3, 6, 3, rng=1),
+            nn.Flatten(),
+            nn.Layer(24, 2, None, rng=2),
+        )
+        X = np.random.default_rng(0).normal(size=(2, 1, 8, 8)).repeat(copies, axis=0)
+        options = {"epochs": 2, "batch_size": len(X), "compile": compile, "progress": False}
+        sgd, y = nn.SGD(model.parameters(), 0.1), np.repeat([0, 1], copies)
+        nn.fit(model, X, y, loss=nn.cross_entropy, optimizer=sgd, **options)
+        return [p.data for p in model.parameters()]
+
+    # Copies make the steps large, and leave the mean loss as it is.
+    np.testing.assert_allclose(trained("native", 128), trained(False, 1), atol=1e-12)
 
 
 @pytest.mark.parametrize("place", [0, 150_000, -1])

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from autodiff.compiler.backends.executable import Buffers, Executable
-from autodiff.compiler.backends.native import kernels, machine, parts, products, team
+from autodiff.compiler.backends.native import folds, kernels, machine, parts, products, reuse, team
 from autodiff.compiler.backends.native.ir import Function, Module
 from autodiff.compiler.backends.native.reductions import TILED, reduction
 from autodiff.compiler.lowering.plan import (
@@ -32,6 +32,7 @@ from autodiff.compiler.lowering.plan import (
 )
 from autodiff.core import catalogue
 
+LARGEST_OPTIMISED = 300_000  # Characters of IR. Beyond this, build fast and run slower.
 MOST_FUSED = 32
 NUMBERS_A_THREAD = 2**17  # What a pass must have to share out, for each thread that works on it
 CALLS_A_FUNCTION = 64  # LLVM's time grows faster than a function's length.
@@ -57,7 +58,9 @@ def build(plan: Plan) -> Executable:
             run,
         ]
     )
-    passes, help_address = machine.load(source, module.symbols | arrays)
+    # Large steps run several times slower unless they are optimised, so they are worth the wait.
+    optimise = len(source) < LARGEST_OPTIMISED * max(1, writer.threads)
+    passes, help_address = machine.load(source, module.symbols | arrays, optimise)
     if writer.threads > 1:
         passes = team.Team(passes, team.HELP(help_address), writer.threads).run
     return Executable(buffers, passes, source)
@@ -80,11 +83,14 @@ class _Writer:
                     self._reads[span] += 1
         for block in [*plan.kept, plan.outputs]:
             self._reads[block] += 1
+        steps = folds.with_folds(plan.steps, lambda view: self._reads[view.span].max() == 1)
+        self._runs = _runs_of(steps)
+        self._places = reuse.Places(plan, self._runs)
 
     def run_function(self, capacity: int) -> str:
         """`run(passes)`, which is true unless a check found trouble."""
         plan, code = self.plan, Function(self.module)
-        each_pass = self._functions_for(plan.steps)
+        each_pass = self._functions_for(self._runs)
         flags = f"<{machine.WIDTH} x i64>"
         code.lines.append(f"  store {flags} zeroinitializer, ptr @trouble, align 8")
 
@@ -128,8 +134,8 @@ class _Writer:
             check(view, code)
         return code.define(3)
 
-    def _functions_for(self, steps: Sequence[Instruction]) -> list[str]:
-        runs, names = _runs_of(steps), []
+    def _functions_for(self, runs: list[list[Instruction]]) -> list[str]:
+        names = []
         for start in range(0, len(runs), CALLS_A_FUNCTION):
             code = Function(self.module)
             for run in runs[start : start + CALLS_A_FUNCTION]:
@@ -174,10 +180,10 @@ class _Writer:
             ]
         else:
             name, views = self._kernel(run)
-            pointers = [code.pointer("%p1", (view.offset, 1)) for view in views]
+            pointers = [code.pointer("%p1", (self._places[view.offset], 1)) for view in views]
         if isinstance(step, Gather | StraightLine | ScalarLoop):
             pointers.append(code.emit(f"getelementptr i32, ptr %p2, i64 {len(self.tables)}"))
-            self.tables.extend(step.table)
+            self.tables.extend(np.ravel(step.table).tolist())
         if isinstance(step, MatrixProduct) and products.is_worth_packing(step):
             pointers.append(scratch)
         code.run(name, "%p0", *pointers)
@@ -202,6 +208,8 @@ class _Writer:
             return kernels.scalar_loop(self.module, step), [step.out, step.finals, View.dense(0, 1)]
         if _is_transpose(step):
             return kernels.transpose(self.module, cast(Elementwise, step)), views
+        if isinstance(step, folds.Fold):
+            return folds.fold(self.module, step), views
         if isinstance(step, Gather):
             return kernels.gather(self.module, step), views
         if isinstance(step, LookUp):

@@ -112,7 +112,7 @@ def gather(module: Module, step: Gather) -> str:
     code = Function(module, width_for(width))
 
     def body(row: str, column: str) -> None:
-        source = code.pointer("%p2", (_entry(code, "%p3", row), spacing), (column, 1))
+        source = code.pointer("%p2", (entry(code, "%p3", row), spacing), (column, 1))
         code.store(code.load(source), code.pointer("%p1", (row, width), (column, 1)))
 
     nest(code, step.out.shape, body)
@@ -175,7 +175,7 @@ def straight_line(module: Module, stretch: Stretch, repeats: int) -> str:
         for node, (op, operands) in enumerate(stretch.nodes):
             for x in operands:
                 if x not in values:
-                    place = _entry(code, table, -1 - x)  # Inputs count from -1 down.
+                    place = entry(code, table, -1 - x)  # Inputs count from -1 down.
                     values[x] = code.load(code.pointer("%p2", (place, 1)))
             values[node] = code.apply(op, *map(values.__getitem__, operands))
             if node in places:
@@ -189,7 +189,7 @@ def scalar_loop(module: Module, loop: ScalarLoop) -> str:
     """A loop of single numbers. It takes what is kept, the finals, the memory and the table."""
     code, stretch = Function(module), loop.code
     (count,), turns = loop.finals.shape, loop.out.shape[1]
-    places = [code.pointer("%p3", (_entry(code, "%p4", i), 1)) for i in range(stretch.inputs)]
+    places = [code.pointer("%p3", (entry(code, "%p4", i), 1)) for i in range(stretch.inputs)]
     changing = range(count, count + loop.changing)
     firsts = ["" if i in changing else code.load(place) for i, place in enumerate(places)]
 
@@ -236,6 +236,7 @@ def transpose(module: Module, step: Elementwise) -> str:
     return code.define(3)
 
 
-def _entry(code: Function, table: str, index: str | int) -> str:
+def entry(code: Function, table: str, index: str | int) -> str:
+    """One of a table's integers."""
     address = code.emit(f"getelementptr i32, ptr {table}, i64 {index}")
     return code.emit(f"zext i32 {code.emit(f'load i32, ptr {address}')} to i64")

@@ -14,8 +14,6 @@ from autodiff.core import catalogue
 from autodiff.core.operation import Operation
 from autodiff.errors import UNDEFINED
 
-LARGEST_OPTIMISED = 300_000  # Characters of IR. Beyond this, build fast and run a little slower.
-
 # The rows that mean what the C function of that name means. Others call back into Python.
 _POWERS = ["pow", "hypot", "exp", "expm1", "log", "log2", "log10", "log1p"]
 _CURVES = ["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "erf"]
@@ -61,7 +59,9 @@ def _new_context() -> Any:
     return llvm.context.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
 
 
-def load(source: str, symbols: Mapping[str, Any]) -> tuple[Callable[[int], bool], int]:
+def load(
+    source: str, symbols: Mapping[str, Any], optimise: bool
+) -> tuple[Callable[[int], bool], int]:
     """Build IR. Return its function `run`, and the address of its `help`, or 0 if it has none.
 
     Each symbol is an array, a `py_object` or a C function.
@@ -73,7 +73,7 @@ def load(source: str, symbols: Mapping[str, Any]) -> tuple[Callable[[int], bool]
         target = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
             llvm.get_host_cpu_name(),
             _FEATURES.flatten(),
-            opt=2 if len(source) < LARGEST_OPTIMISED else 0,
+            opt=2 if optimise else 0,
             jit=True,
         )
         engine = llvm.create_mcjit_compiler(module, target)

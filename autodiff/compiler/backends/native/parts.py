@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from autodiff.compiler.backends.native.folds import Fold
 from autodiff.compiler.lowering.plan import (
     CACHE_LINE,
     Elementwise,
@@ -30,6 +31,8 @@ def work_in(step: Instruction) -> int:
         work = step.out.size * step.operands[0].shape[1] // MULTIPLICATIONS_A_NUMBER
     elif isinstance(step, Reduction) and step.out.size > CACHE_LINE:
         work = step.operands[-1].size
+    elif isinstance(step, Fold):
+        work = step.out.size * step.terms
     else:
         work = step.out.size if isinstance(step, Elementwise | Gather) else 0
     return work if work >= 2 * NUMBERS_A_PART else 0
@@ -43,7 +46,7 @@ def parts_of(run: list[Instruction]) -> list[list[Instruction]]:
         return [run]
     if isinstance(step, MatrixProduct):
         axis = int(shape[1] > shape[0])
-        count = min(count, max(2, shape[axis] // LINES_A_PART))
+        count = min(count, max(4, shape[axis] // LINES_A_PART))
     else:
         axis = 0 if isinstance(step, Gather) else _outermost_long_axis(shape)
     cuts = _cuts(shape[axis], count)
