@@ -12,7 +12,7 @@ import pytest
 import autodiff as ad
 import nn
 from autodiff.compiler.backends.choice import build
-from autodiff.compiler.backends.native import team
+from autodiff.compiler.backends.native import driver, parts, team
 from autodiff.compiler.lowering.plan import (
     Elementwise,
     Gather,
@@ -63,7 +63,8 @@ def four_threads(monkeypatch):
 
 @pytest.mark.parametrize("transposed", list(itertools.product([False, True], repeat=2)))
 @pytest.mark.parametrize(
-    "shape", [(37, 101, 43), (131, 785, 67), (70, 33, 2999), (7, 9001, 77), (2001, 600, 5)]
+    "shape",
+    [(37, 101, 43), (131, 785, 67), (70, 33, 2999), (7, 9001, 77), (2001, 600, 5), (512, 64, 785)],
 )
 def test_a_large_product_is_numpys(shape, transposed, four_threads):
     executable, out, expected = product(*shape, transposed)
@@ -98,6 +99,16 @@ def test_gathers_reductions_and_fused_steps_in_parts(op, reduce, width, four_thr
     ]
     expected = reduce(rows[table].reshape(3, 3001, width), axis=0) ** 2 - rows[0]
     np.testing.assert_array_equal(result(build(plan, native=True), out), expected)
+
+
+@pytest.mark.parametrize("columns", [16, 17, 18, 25, 121])
+def test_rows_in_parts_whatever_is_left_over(columns, four_threads, monkeypatch):
+    monkeypatch.setattr(parts, "NUMBERS_A_PART", 1)
+    monkeypatch.setattr(driver, "NUMBERS_A_THREAD", 1)
+    plan, numbers = Plan(), np.random.default_rng(0).normal(size=(7, columns))
+    source, out = given(plan, numbers), wanted(plan, 7, columns)
+    plan.steps.append(Elementwise(catalogue.neg, out, (source,)))
+    np.testing.assert_array_equal(result(build(plan, native=True), out), -numbers)
 
 
 def test_reused_memory_spoils_nothing_that_is_still_needed(four_threads):

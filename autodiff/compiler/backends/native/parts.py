@@ -4,6 +4,7 @@ The cuts depend on the step alone, and never run across a sum. So the result is 
 many threads there are, and whichever takes which part.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -67,7 +68,9 @@ def _cuts(length: int, count: int) -> list[slice]:
     if count < 2:
         return [slice(0, length)]
     size = math.ceil(length / min(count, MOST_PARTS) / CACHE_LINE) * CACHE_LINE
-    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+    # No part is a single column, which kernels would take for a dense vector. It joins the last.
+    edges = [0, *range(size, length - 1, size), length]
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
 
 
 def _part(step: Instruction, axis: int, cut: slice) -> Instruction:
