@@ -9,7 +9,7 @@ import numpy as np
 
 import nn
 from benchmarks import training_peers as peers
-from benchmarks.harness import duration, once, print_races, print_table, require_same
+from benchmarks.harness import duration, once, peer, print_races, print_table, require_same
 from benchmarks.training import MLP_PEERS, fit
 
 ROUNDS = 4
@@ -44,13 +44,13 @@ def step_times(model, shape, batch, contenders, epochs):
     X, y = rng.normal(size=(STEPS, batch, *shape)), rng.integers(10, size=(STEPS, batch))
     theirs = {name: epoch for name, make in contenders.items() if (epoch := make(model, X, y))}
     last_losses = {name: epoch() for name, epoch in theirs.items()}
-    fit(model, X[:-1], y[:-1], 1, True, shuffle=False)
-    require_same(last_losses | {"ours": fit(model, X[-1:], y[-1:], 1, True).loss[0]})
+    backend = "native" if peer("llvmlite") else "numpy"  # What a long fit chooses
+    fit(model, X[:-1], y[:-1], 1, backend, shuffle=False)
+    require_same(last_losses | {"ours": fit(model, X[-1:], y[-1:], 1, backend).loss[0]})
 
-    fit(model, X, y, 1 + epochs, True)  # By its end, native code has been built if that pays.
     calls = {
-        "short": lambda: fit(model, X, y, 1, True),
-        "ours": lambda: fit(model, X, y, 1 + epochs, True),
+        "short": lambda: fit(model, X, y, 1, backend),
+        "ours": lambda: fit(model, X, y, 1 + epochs, backend),
     }
     calls |= theirs
     best = dict.fromkeys(calls, math.inf)
