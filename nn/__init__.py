@@ -27,6 +27,7 @@ from nn.losses import (
     squared_error,
     weight_decay,
 )
+from nn.metrics import accuracy
 from nn.module import Module
 from nn.normalisation import BatchNorm, LayerNorm
 from nn.optimisers import SGD, Adam, Optimizer, clip_grad_norm
@@ -61,6 +62,7 @@ __all__ = [
     "Residual",
     "SelfAttention",
     "Sequential",
+    "accuracy",
     "backprop",
     "binary_cross_entropy",
     "clip_grad_norm",

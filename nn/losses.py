@@ -7,7 +7,7 @@ import numpy as np
 
 import autodiff as ad
 from autodiff import Value
-from nn import checks
+from nn import checks, targets
 from nn.arrays import as_list, entry_at, is_nested
 from nn.contents import Contents, Part, leaves_in
 from nn.module import Module
@@ -19,13 +19,13 @@ def squared_error(z: Any, y: Any) -> Any:
     >>> squared_error([1.0, 2.0], [1.0, 5.0])
     4.5
     """
-    outputs, targets = np.array(as_list(z), object), np.array(as_list(y), object)
-    if outputs.squeeze().shape != targets.squeeze().shape:
+    outputs, wanted = np.array(as_list(z), object), np.array(as_list(y), object)
+    if outputs.squeeze().shape != wanted.squeeze().shape:
         raise ValueError(
-            f"the output has shape {outputs.shape}, but the target {targets.shape}. "
+            f"the output has shape {outputs.shape}, but the target {wanted.shape}. "
             "For a class index, use cross_entropy"
         )
-    errors = [a - b for a, b in zip(outputs.flat, targets.flat, strict=True)]
+    errors = [a - b for a, b in zip(outputs.flat, wanted.flat, strict=True)]
     return 0.5 * ad.dot(errors, errors)
 
 
@@ -43,33 +43,57 @@ def log_softmax(z: Any) -> list[Any]:
     return [x - log_total for x in shifted]
 
 
-def cross_entropy(z: Any, y: Any) -> Any:
-    """−log softmax(z)[y], for the class index y.
+def cross_entropy(z: Any, y: Any, *, ignore: float | None = None) -> Any:
+    """−log softmax(z)[y] for a class index y, or −Σ y_i log softmax(z)_i for probabilities.
 
-    >>> cross_entropy([0, 900], 0)
-    900.0
+    On a sequence of outputs and of targets it is the mean, less the positions where y is `ignore`.
+
+    >>> cross_entropy([0, 900], 0), cross_entropy([0, 900], [0.5, 0.5])
+    (900.0, 450.0)
+    >>> cross_entropy([[0, 900], [0, 700], [0, 5]], [0, 0, -1], ignore=-1)
+    800.0
     """
-    shifted = _shifted(z)
-    if len(shifted) < 2:
+    return targets.mean_over_positions(_cross_entropy, z, y, ignore)
+
+
+def _cross_entropy(z: list[Any], y: list[Any]) -> Any:
+    if len(z) < 2:
         raise ValueError(
             "cross_entropy(outputs, label) needs an output per class. "
             "For a single output, use binary_cross_entropy"
         )
-    classes = range(len(shifted))
-    rule = f"cross_entropy takes a class index (a one-hot row's argmax) from 0 to {classes[-1]}"
-    y = _label(y, classes, rule)
-    return _log_total(shifted) - entry_at(shifted, y)
+    if len(y) == len(z):
+        return targets.if_probabilities(-ad.dot(y, log_softmax(z)), y)
+    index, shifted = targets.class_index(y, len(z), "cross_entropy"), _shifted(z)
+    return _log_total(shifted) - entry_at(shifted, index)
 
 
 def binary_cross_entropy(z: Any, y: Any) -> Any:
-    """The cross-entropy of the probability sigmoid(z), for the label y = 0 or 1."""
-    y = _label(y, (0, 1), "binary_cross_entropy takes the label 0 or 1")
-    return ad.softplus(entry_at([1.0, -1.0], y) * _single(z, "binary_cross_entropy"))
+    """The cross-entropy of the probability sigmoid(z), for a target y from 0 to 1.
+
+    On a vector it is the sum, and on a sequence of vectors the mean of those sums.
+    """
+    return targets.mean_over_positions(_binary_cross_entropy, z, y)
+
+
+def _binary_cross_entropy(z: list[Any], y: list[Any]) -> Any:
+    if len(z) != len(y) or is_nested(y):
+        raise ValueError(
+            f"binary_cross_entropy takes one output for each target, not {len(z)} for {len(y)}. "
+            "For a class index, use cross_entropy"
+        )
+
+    def term(logit: Any, p: Any) -> Any:
+        rule = "binary_cross_entropy takes the label 0 or 1, or a probability"
+        loss = p * ad.softplus(-logit) + (1 - p) * ad.softplus(logit)
+        return targets.checked(loss, (p >= 0) * (p <= 1) > 0, lambda: f"{rule}, not {p}")
+
+    return ad.sum(list(map(term, z, y)))
 
 
 def hinge(z: Any, y: Any) -> Any:
     """max(0, 1 − y·z), for the label y = −1 or 1."""
-    y = _label(y, (-1, 1), "hinge takes the label -1 or 1 (from 0 and 1, use 2 * y - 1)")
+    y = targets.label(y, (-1, 1), "hinge takes the label -1 or 1 (from 0 and 1, use 2 * y - 1)")
     return ad.relu(1 - entry_at([-1.0, 1.0], (y + 1) / 2) * _single(z, "hinge"))
 
 
@@ -111,7 +135,7 @@ def _shifted(z: Any) -> list[Any]:
     if is_nested(logits):
         raise ValueError(
             "expected one example's outputs as a flat list, not a list of rows. "
-            "For a batch: ad.mean(nn.cross_entropy(model(x), label) for x, label in zip(X, y))"
+            "For a batch or a sequence, call it on each row"
         )
     largest = ad.stop_gradient(ad.max(logits))
     return [x - largest for x in logits]
@@ -126,12 +150,3 @@ def _single(z: Any, loss: str) -> Any:
     if len(outputs) != 1:
         raise ValueError(f"{loss} takes one output, not {len(outputs)}; use cross_entropy")
     return outputs[0]
-
-
-def _label(y: Any, allowed: Any, rule: str) -> Any:
-    """One label, which must be among those allowed."""
-    labels = [y] if isinstance(y, str) else as_list(y)
-    # While compiling there is no label to look at yet. `entry_at` checks it at every call.
-    if all(map(ad.is_known, labels)) and (len(labels) != 1 or labels[0] not in allowed):
-        raise ValueError(f"{rule}, not {y!r}" if isinstance(y, str) else f"{rule}, not {y}")
-    return labels[0]

@@ -113,7 +113,7 @@ def test_losses_are_stable():
         (lambda: nn.SelfAttention(2000), "limit"),
         (lambda: nn.relu_interpolant(abs, 0, 1, 10**10), "limit"),
         (lambda: nn.hinge(Value(1), 0), "-1 or 1"),
-        (lambda: nn.cross_entropy([1, 2], [0, 1]), "class index"),
+        (lambda: nn.cross_entropy([1, 2], [0, 1, 0]), "class index"),
         (lambda: nn.SGD(nn.Neuron(1), 0.1), "parameters"),
     ],
 )
