@@ -161,6 +161,16 @@ def test_trouble_in_any_part_is_reported(op, place, four_threads):
         assert executable.run(1) == (number == 1.0)
 
 
+@pytest.mark.parametrize("place", [0, 2500, -1])
+def test_a_long_input_may_hold_an_infinity_but_no_nan(place):
+    plan = Plan()
+    plan.inputs = fresh(plan, 5001).span
+    executable = build(plan, native=True)
+    for number in np.nan, np.inf, 1.0:
+        executable.buffers.feed[0, place] = number
+        assert executable.run(1) == (number == number)
+
+
 def test_only_the_calling_thread_calls_python_and_ctrl_c_gets_through(four_threads):
     callers, plan = set(), Plan()
 

@@ -73,6 +73,7 @@ class Function:
         self.type = self.vector_of("double")
         self.lines, self.block = ["start:"], "start"
         self.mask: str | None = None  # Which lanes count, where a loop's last vector is short
+        self.is_long = False  # Whether it loops over thousands of numbers
 
     def define(self, pointers: int, *others: str) -> str:
         """Finish the function, whose parameters are %p0, %p1, … and any others. Return its name."""
@@ -229,6 +230,19 @@ class Function:
             zero_or_nan = self.select(self.mask, zero_or_nan, self.constant(0))
         integers = self.vector_of("i64")
         bits = self.emit(f"bitcast {self.type} {zero_or_nan} to {integers}")
+        if self.is_long:  # A branch is slower to build, but no turn then waits for the last one.
+            flaws = self.arithmetic("fcmp uno", zero_or_nan, zero_or_nan)
+            found = self.emit(f"bitcast {self.vector_of('i1')} {flaws} to i{self.width}")
+            test, label = self.emit(f"icmp ne i{self.width} {found}, 0"), f"flaw{len(self.lines)}"
+            self.block = f"{label}.end"
+            self.lines += [
+                f"  br i1 {test}, label %{label}, label %{self.block}",
+                f"{label}:",
+                f"  store {integers} {bits}, ptr %p0, align 8",
+                f"  br label %{self.block}",
+                f"{self.block}:",
+            ]
+            return value
         noted = self.emit(
             f"or {integers} {bits}, {self.emit(f'load {integers}, ptr %p0, align 8')}"
         )

@@ -19,6 +19,8 @@ from autodiff.compiler.lowering.plan import (
     View,
 )
 
+LONG_LOOP = 2**12  # Numbers
+
 
 def width_for(count: int) -> int:
     """The narrowest vector that holds so many floats, up to the machine's widest."""
@@ -69,6 +71,7 @@ def elementwise(
     walks = dict(zip(views, with_fewest_axes(vectors), strict=True))
     shape = walks[views[0]].shape
     code = Function(module, width_for(shape[-1]))
+    code.is_long = views[0].size >= LONG_LOOP
 
     def body(*indices: str) -> None:
         def address(view: View) -> str:
@@ -92,6 +95,7 @@ def elementwise(
 def all_finite(module: Module, view: View) -> str:
     """Set the trouble flag unless every number of a view with one axis is finite."""
     (count,), (stride,) = view.shape, view.strides
+    count = count if stride else 1  # One number, repeated, needs one look.
     code = Function(module, width_for(count))
 
     def body(index: str, flaws: str) -> list[str]:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from autodiff.compiler.backends.native.folds import Fold
+from autodiff.compiler.backends.native.products import TILE_ROWS
 from autodiff.compiler.lowering.plan import (
     CACHE_LINE,
     Elementwise,
@@ -23,7 +24,7 @@ from autodiff.compiler.lowering.plan import (
 MOST_PARTS = 16
 NUMBERS_A_PART = 2**13  # Some microseconds of work, to pay for handing it over
 MULTIPLICATIONS_A_NUMBER = 16  # So many of a product's take as long as one number of another step.
-LINES_A_PART = 48  # Of a product. Each part reads one factor whole, so it should use it often.
+LINES_A_PART = 64  # Of a product. Each part reads one factor whole, so it should use it often.
 
 
 def work_in(step: Instruction) -> int:
@@ -50,7 +51,8 @@ def parts_of(run: list[Instruction]) -> list[list[Instruction]]:
         count = min(count, max(4, shape[axis] // LINES_A_PART))
     else:
         axis = 0 if isinstance(step, Gather) else _outermost_long_axis(shape)
-    cuts = _cuts(shape[axis], count)
+    in_tiles = isinstance(step, MatrixProduct) and axis == 0
+    cuts = _cuts(shape[axis], count, TILE_ROWS if in_tiles else CACHE_LINE)
     return [[_part(step, axis, cut) for step in run] for cut in cuts] if len(cuts) > 1 else [run]
 
 
@@ -64,10 +66,10 @@ def _outermost_long_axis(shape: Sequence[int]) -> int:
     return next(axis for axis, length in enumerate(shape) if length >= long_enough)
 
 
-def _cuts(length: int, count: int) -> list[slice]:
+def _cuts(length: int, count: int, unit: int = CACHE_LINE) -> list[slice]:
     if count < 2:
         return [slice(0, length)]
-    size = math.ceil(length / min(count, MOST_PARTS) / CACHE_LINE) * CACHE_LINE
+    size = math.ceil(length / min(count, MOST_PARTS) / unit) * unit
     # No part is a single column, which kernels would take for a dense vector. It joins the last.
     edges = [0, *range(size, length - 1, size), length]
     return list(itertools.starmap(slice, itertools.pairwise(edges)))
