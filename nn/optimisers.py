@@ -4,7 +4,7 @@ Each optimiser's `rule` is plain arithmetic on one parameter. `step` runs it onc
 hold all the parameters. What changes from step to step is kept in Buffers, so a step compiles.
 """
 
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,9 @@ from autodiff import Value
 from nn import checks
 
 BUFFERS = "_lr", "_steps", "_state"
+NO_RATE_YET = -1.0  # In `_lr`, from when a schedule is set until the next step
+
+Schedule = Callable[[int], float]
 
 
 class Optimizer:
@@ -29,14 +32,16 @@ class Optimizer:
     _lr: ad.Buffer
     _steps: ad.Buffer
     _state: Any
+    _lr_function: Schedule | None
 
     def __new__(cls, *_: Any, **__: Any) -> Any:
         """Make the Buffers, which `__init__` or a pickle then fills."""
         self = super().__new__(cls)
         self._lr, self._steps, self._state = ad.Buffer(0.0), ad.Buffer(0), None
+        self._lr_function = None
         return self
 
-    def __init__(self, params: Iterable[Value], lr: float, memory: int = 0) -> None:
+    def __init__(self, params: Iterable[Value], lr: float | Schedule, memory: int = 0) -> None:
         self.params = _distinct_leaves(params)
         self.lr = lr
         self.state = np.zeros((memory, len(self.params)))
@@ -44,12 +49,32 @@ class Optimizer:
 
     @property
     def lr(self) -> Any:
-        """The learning rate. Set it at any time."""
-        return self._lr.data
+        """The learning rate. Set it at any time, to a number or to a function of the step.
+
+        With a function, it reads as the latest step's rate, or before any as the first's.
+
+        >>> sgd = SGD([Value(1.0)], lr=lambda step: 1 / step)
+        >>> sgd.step(), sgd.step(), sgd.lr
+        (None, None, 0.5)
+        """
+        lr = self._lr.data
+        if self._lr_function is None:
+            return lr
+        if not ad.is_known(lr):
+            return _provided(lr >= 0, lr)
+        return rate_at(self._lr_function, self.steps + 1) if lr == NO_RATE_YET else lr
 
     @lr.setter
     def lr(self, lr: Any) -> None:
-        self._lr.data = checks.amount("lr", lr) if ad.is_known(lr) else _provided(lr >= 0, lr)
+        if not callable(lr):
+            self._lr.data, self._lr_function = _rate("lr", lr), None
+        elif type(self).rule is Optimizer.rule:
+            raise TypeError(
+                f"{type(self).__name__} has a step of its own, so its lr cannot be a function: "
+                "define rule instead, or set lr to a number before each step"
+            )
+        else:
+            self._lr.data, self._lr_function = NO_RATE_YET, lr
 
     @property
     def steps(self) -> Any:
@@ -82,6 +107,8 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter from its `.grad`. If that overflows, nothing changes."""
+        if self._lr_function is not None:
+            self._lr.data = rate_at(self._lr_function, self.steps + 1)
         leaves, memory = ad.Leaves(self.params), len(self.state)
         remembered = [row.copy() for row in self.state]
         with np.errstate(all="ignore"):
@@ -108,7 +135,7 @@ class Optimizer:
     def __getstate__(self) -> dict[str, Any]:
         """Plain numbers for the Buffers, so that a copy gets Buffers of its own."""
         others = {name: part for name, part in vars(self).items() if name not in BUFFERS}
-        return others | {"_lr": self.lr, "steps": self.steps, "state": self.state}
+        return others | {"_lr": self._lr.data, "steps": self.steps, "state": self.state}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         others = dict(attributes)
@@ -116,7 +143,8 @@ class Optimizer:
         vars(self).update(others)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({len(self.params)} parameters, lr={self.lr})"
+        lr = self.lr if self._lr_function is None else "a schedule"
+        return f"{type(self).__name__}({len(self.params)} parameters, lr={lr})"
 
 
 class SGD(Optimizer):
@@ -129,7 +157,7 @@ class SGD(Optimizer):
     0.5
     """
 
-    def __init__(self, params: Iterable[Value], lr: float, momentum: float = 0) -> None:
+    def __init__(self, params: Iterable[Value], lr: float | Schedule, momentum: float = 0) -> None:
         super().__init__(params, lr, memory=1)
         self.momentum = checks.amount("momentum", momentum, below=1)
 
@@ -149,7 +177,7 @@ class Adam(Optimizer):
     def __init__(
         self,
         params: Iterable[Value],
-        lr: float = 1e-3,
+        lr: float | Schedule = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
     ) -> None:
@@ -187,6 +215,20 @@ def norm_limit(max_norm: Any) -> Any:
     if not max_norm > 0:
         raise ValueError(f"the norm to clip at must be above 0, not {max_norm!r}")
     return max_norm
+
+
+def rate_at(schedule: Schedule, step: Any) -> Any:
+    """A schedule's learning rate at a step, checked."""
+    rate: Any = schedule(step)
+    if isinstance(rate, Value):
+        rate = rate.data
+    elif isinstance(rate, np.ndarray) and rate.ndim == 0:  # As np.where gives
+        rate = rate.item()
+    return _rate(f"the schedule's lr at step {step}" if ad.is_known(step) else "lr", rate)
+
+
+def _rate(name: str, lr: Any) -> Any:
+    return checks.amount(name, lr) if ad.is_known(lr) else _provided(lr >= 0, lr)
 
 
 def _provided(test: Any, number: Any) -> Any:
