@@ -62,6 +62,7 @@ class Contents:
         groups: The leaves, and the lists and arrays that hold nothing but leaves.
         computed: The Values that are no leaves.
         sets: The sets, which have no order to name their members by.
+        generators: The NumPy random generators, each once.
     """
 
     _skips_weights = False
@@ -71,6 +72,7 @@ class Contents:
         self.groups: list[Part] = []
         self.computed: list[Part] = []
         self.sets: list[Part] = []
+        self.generators: list[Part] = []
         self._inside = inside
         # A module may be used twice, or refer to its owner. The built-in activations hold nothing.
         self._seen: dict[int, Any] = {id(function): function for function in ACTIVATIONS.values()}
@@ -144,6 +146,8 @@ class Contents:
             self._enter(part, thing.items())
         elif isinstance(thing, (set, frozenset)):
             self.sets.append(part)
+        elif isinstance(thing, np.random.Generator):
+            self.generators.append(part)
         else:
             self._holders.append(part)
 

@@ -155,14 +155,27 @@ def state_of(model: Module) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def undisturbed(model: Module) -> Iterator[None]:
-    """Start from zero gradients, and afterwards put back the gradients and running statistics."""
+    """Start from zero gradients, and afterwards put back all that running the model changes."""
     leaves = Leaves(leaves_in(state_of(model).values()))
     data, grad = leaves.data, leaves.grad
     try:
         leaves.grad = 0.0
-        yield
+        with keeping_generators(model):
+            yield
     finally:
         leaves.data, leaves.grad = data, grad
+
+
+@contextlib.contextmanager
+def keeping_generators(model: Module) -> Iterator[None]:
+    """Afterwards, the random generators that the model holds are as if nothing had been drawn."""
+    sources = [part.thing.bit_generator for part in Modules(model).generators]
+    states = [source.state for source in sources]
+    try:
+        yield
+    finally:
+        for source, state in zip(sources, states, strict=True):
+            source.state = state
 
 
 def leaves_in(arrays: Iterable[Any]) -> list[Value]:

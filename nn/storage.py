@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import io
+import json
 import numbers
 import os
 import warnings
@@ -19,6 +21,7 @@ from nn.contents import Contents, Part, Walkable, leaves_in
 from nn.optimisers import Optimizer
 
 FORMAT_VERSION = 2
+ELSEWHERE = -1  # The position of a parameter that is not the model's, such as one of the loss
 
 Arrays = dict[str, Any]
 
@@ -28,7 +31,7 @@ class Unfit(Exception):
 
 
 class State:
-    """What there is to save of a model: its groups of leaves and its activations, by name."""
+    """What there is to save of a model: its groups of leaves, activations and generators."""
 
     def __init__(self, model: Walkable) -> None:
         contents = Contents(model, lambda module: module._state())
@@ -39,6 +42,7 @@ class State:
                 group = group._replace(name=f"{group.name}'", direct=False)
             self.groups[group.name] = group
         self.groups = dict(reversed(self.groups.items()))
+        self.generators = sorted(contents.generators, key=lambda part: part.name)
         self.activations = {
             f"{part.name}.{key}".lstrip("."): activation
             for part in contents.modules
@@ -51,9 +55,14 @@ class State:
             raise TypeError(f"optimizer must be an nn.Optimizer, not {type(optimizer).__name__}")
         leaves = leaves_in(self.groups[name] for name in sorted(self.groups))
         places = {leaf: place for place, leaf in enumerate(leaves)}
-        if not places.keys() >= set(optimizer.params):
+        if places.keys().isdisjoint(optimizer.params):
             raise ValueError("the optimiser holds parameters that are not this model's")
-        return [places[parameter] for parameter in optimizer.params]
+        return [places.get(parameter, ELSEWHERE) for parameter in optimizer.params]
+
+    def others(self, optimizer: Optimizer) -> list[Value]:
+        """The optimiser's parameters that are not the model's."""
+        pairs = zip(optimizer.params, self.positions(optimizer), strict=True)
+        return [parameter for parameter, position in pairs if position == ELSEWHERE]
 
 
 def save(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | None) -> None:
@@ -71,6 +80,12 @@ def save(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | N
         arrays["optimizer.params"] = state.positions(optimizer)
         arrays["optimizer"] = type(optimizer).__name__
         arrays |= {f"optimizer.{name}": array for name, array in _numbers_of(optimizer).items()}
+        arrays["resume.scheduled"] = optimizer._lr_function is not None
+        arrays["resume.others"] = ad.Leaves(state.others(optimizer)).data
+        if np.isinf(arrays["resume.others"]).any():
+            raise ValueError(f"the optimiser holds an infinite weight, so {path} was not written")
+        rows = [(part.name, _as_json(part.thing)) for part in state.generators]
+        arrays["resume.generators"] = np.array(rows, str).reshape(-1, 2)
     file = io.BytesIO()
     np.savez(file, **arrays)
     ad.write_atomically(path, file.getvalue())
@@ -92,7 +107,12 @@ def load(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | N
         if version > 1:
             _check_activations(arrays, state)
             columns = tuple(_text(arrays, "columns", ndim=1)) or None
-        settings = {} if optimizer is None else _new_settings(arrays, state, optimizer)
+        settings, generators = {}, []
+        if optimizer is not None:
+            settings = _new_settings(arrays, state, optimizer)
+            _check_schedule(arrays, optimizer)
+            data |= _new_others(arrays, state.others(optimizer))
+            generators = _new_generators(arrays, state)
     except Unfit as problem:
         raise ValueError(f"{path} {problem}") from problem.__cause__
     if absent:
@@ -104,6 +124,10 @@ def load(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | N
     frames.keep_columns(model, columns)
     for leaf, number in data.items():
         leaf.data = number
+    for generator, generator_state in generators:
+        generator.bit_generator.state = generator_state
+    if optimizer is not None and optimizer._lr_function is not None:
+        optimizer._lr.data = settings.pop("lr")  # Setting `lr` would end the schedule.
     for name, setting in settings.items():
         if isinstance(buffer := getattr(optimizer, name), ad.Buffer):
             buffer.data = setting
@@ -117,7 +141,8 @@ def _read(content: bytes) -> tuple[int, Arrays]:
             version = file["format_version"].item()
             if version < 1 or version != int(version):
                 raise ValueError(f"there is no format version {version}")
-            ours = ("model.", "optimizer", "activations", "columns") if version > 1 else "model."
+            since_2 = ("optimizer", "resume.", "activations", "columns") if version > 1 else ()
+            ours = ("model.", *since_2)
             names = [name for name in file if name.startswith(ours) and version <= FORMAT_VERSION]
             arrays = {name: np.asarray(file[name]) for name in names}
     except Exception as error:  # A damaged archive fails in many ways, in zipfile, zlib and NumPy.
@@ -204,6 +229,52 @@ def _new_settings(arrays: Arrays, state: State, optimizer: Optimizer) -> dict[st
         else:
             settings[name] = array if array.ndim else array.item()
     return settings
+
+
+def _check_schedule(arrays: Arrays, optimizer: Optimizer) -> None:
+    """A schedule is code, which the file cannot hold."""
+    was_scheduled = np.array_equal(arrays.get("resume.scheduled"), True)  # type: ignore[arg-type]
+    if was_scheduled != (optimizer._lr_function is not None):
+        kind = "the same function" if was_scheduled else "a number"
+        raise Unfit(
+            f"was saved {'with' if was_scheduled else 'without'} a schedule: make the optimiser "
+            f"with {kind} as its lr. To change that, set optimizer.lr after loading"
+        )
+
+
+def _new_others(arrays: Arrays, others: list[Value]) -> dict[Value, float]:
+    """The number that the file gives each parameter that is not the model's."""
+    array = arrays.get("resume.others", np.zeros(0))
+    if array.shape != (len(others),) or array.dtype != float or not np.isfinite(array).all():
+        raise Unfit("is damaged: resume.others does not fit the optimiser")
+    return dict(zip(others, array.tolist(), strict=True))
+
+
+def _as_json(generator: np.random.Generator) -> str:
+    return json.dumps(generator.bit_generator.state, default=np.ndarray.tolist)
+
+
+def _new_generators(arrays: Arrays, state: State) -> list[tuple[Any, Any]]:
+    """Each of the model's generators, with the state that the file gives it."""
+    rows = _text(arrays, "resume.generators", ndim=2)
+    if any(len(row) != 2 for row in rows):
+        raise Unfit("is damaged: its generators are not pairs")
+    saved, present = [name for name, _ in rows], [part.name for part in state.generators]
+    if saved != present:
+        raise Unfit(
+            f"has the random generators {saved}, but the model has {present}. "
+            "Build it in the same way, with the same parts sharing an rng"
+        )
+    pairs = []
+    for part, (name, text) in zip(state.generators, rows, strict=True):
+        trial = copy.deepcopy(part.thing.bit_generator)
+        try:
+            trial.state = json.loads(text)
+        except (ValueError, TypeError, LookupError, OverflowError) as error:
+            kind = type(trial).__name__
+            raise Unfit(f"holds no state of a {kind} generator for {name}") from error
+        pairs.append((part.thing, trial.state))
+    return pairs
 
 
 def _is_in_range(name: str, array: Any) -> bool:

@@ -15,7 +15,7 @@ from nn import charts, frames
 from nn.arrays import Floats, grad_of
 from nn.instruments.activity import activity_of
 from nn.instruments.shifts import Shifts
-from nn.module import Module, undisturbed
+from nn.module import Module, keeping_generators, undisturbed
 from nn.perceptron import Layer, Neuron
 from nn.training import data
 from nn.training.compiled import Compile, Compiler
@@ -86,7 +86,8 @@ def gradient_flow(
     """How large the mean loss's gradient is in each `Layer`. The model does not change."""
     data.check_model(model)
     X, y = data.examples(X, y, frames.columns_of(model))
-    data.check_fit(model, loss, X, y)
+    with keeping_generators(model):
+        data.check_fit(model, loss, X, y)
     layers = [module for module in model.modules() if isinstance(module, Layer)]
     if not layers:
         raise ValueError("gradient_flow reports on a model's Layers, and this one has none")
