@@ -11,6 +11,7 @@ from autodiff import Value
 from nn import checks, frames, modes
 from nn.arrays import Floats
 from nn.module import Module, undisturbed
+from nn.training.metrics import Metrics, measure
 from nn.training.step import Loss, rows_of
 
 
@@ -52,7 +53,13 @@ def check_model(model: Any) -> None:
 
 
 def check_fit(
-    model: Module, loss: Loss, X: Floats, y: Any, prefix: str = "", output: Any = None
+    model: Module,
+    loss: Loss,
+    X: Floats,
+    y: Any,
+    prefix: str = "",
+    output: Any = None,
+    metrics: Metrics | None = None,
 ) -> Any:
     """Try the model on a row and the loss on the oddest targets, before anything is changed.
 
@@ -64,6 +71,7 @@ def check_fit(
         output = _first_output(model, X) if output is None else output
         for row in _oddest_rows(y):
             try:
+                measure(metrics or {}, output, rows_of(y[row : row + 1])[0])
                 result = loss(output, rows_of(y[row : row + 1])[0])
             except (ValueError, IndexError) as error:
                 raise ValueError(f"in row {row} of {prefix}y: {error}") from error

@@ -1,7 +1,8 @@
 """One step of training. `fit` calls it as it stands, or compiles it."""
 
+import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import autodiff as ad
 from nn import modes
 from nn.module import Module, outputs_of
 from nn.optimisers import Optimizer, clip_grad_norm
+from nn.training.metrics import Metrics, scores_of
 
 Loss = Callable[[Any, Any], Any]
 
@@ -19,7 +21,7 @@ class Task:
     """What `fit` was asked to do.
 
     Attributes:
-        parameters: All of the model's, whether the optimiser holds them or not.
+        parameters: All of the model's, and those of the loss that the optimiser holds.
         decay: The weight decay of each of the optimiser's parameters, if any has one.
     """
 
@@ -29,6 +31,7 @@ class Task:
     optimizer: Optimizer
     decay: ad.Buffer | None
     clip: float | None
+    metrics: Metrics = field(default_factory=dict)
 
     # Were it named `step`, as the optimiser's is, a compiled `update` would watch the whole model.
     def learn(self, X: Any, y: Any, shares: Any) -> Any:
@@ -39,10 +42,19 @@ class Task:
         return loss
 
     def add_gradient(self, X: Any, y: Any, shares: Any) -> Any:
-        """Add the gradient of these rows' part of the loss to each `.grad`. Return that part."""
-        loss = ad.dot(shares.tolist(), losses_of(self.model, self.loss, X, y))
-        loss.backward()
-        return loss.data
+        """Add the gradient of these rows' part of the loss to each `.grad`. Return that part.
+
+        With metrics, it is the first of a list, and their parts follow.
+        """
+        if not self.metrics:
+            loss = ad.dot(shares.tolist(), losses_of(self.model, self.loss, X, y))
+            loss.backward()
+            return loss.data
+        scores = functools.partial(scores_of, self.loss, self.metrics)
+        columns = zip(*losses_of(self.model, scores, X, y), strict=True)
+        parts = [ad.dot(shares.tolist(), column) for column in columns]
+        parts[0].backward()
+        return [part.data if isinstance(part, ad.Value) else part for part in parts]
 
     def update(self) -> None:
         """Turn the gradients into new parameters, and clear them."""

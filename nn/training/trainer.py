@@ -17,6 +17,7 @@ from nn.optimisers import BUFFERS, SGD, Adam, Optimizer
 from nn.training import data
 from nn.training.compiled import Compiler
 from nn.training.programs import identity, kept_with
+from nn.training.schedule import Rates
 from nn.training.step import Task
 
 SECONDS_A_RUN = 0.05  # Between looks at the progress bar, and the most that Ctrl-C undoes
@@ -26,7 +27,7 @@ CHUNK_ROWS, CHUNK_WORK = (160, 2048), 2**21
 
 
 class CompiledTask:
-    """A task's step, and its two halves, compiled. Each takes the step's number first.
+    """A task's step, and its two halves, compiled. Each takes a row of `Rates.beside` first.
 
     Attributes:
         last_recorded: The number of the last step on which compiled code met trouble.
@@ -39,12 +40,16 @@ class CompiledTask:
         if _is_ours(task.optimizer):  # A copy stands in for every later one that is like it.
             task = dataclasses.replace(task, optimizer=copy.copy(task.optimizer))
             task.optimizer.params = list(task.optimizer.params)
+            task.optimizer.lr = 0.0  # It gets its rates fed in, and needs no schedule.
         self.task, self.run_length = task, 1
         self.outputs: dict[Hashable, Any] = {}
         self.last_recorded, self.recorded = last, recorded = ad.Buffer(0), ad.Buffer(0)
 
         def compiled(training: Callable[..., Any]) -> ad.Compiled:
-            def training_step(number: Any, *batch: Any) -> Any:
+            def training_step(clock: Any, *batch: Any) -> Any:
+                number, *rate = clock.tolist()
+                if rate:
+                    task.optimizer.lr = rate[0]
                 if ad.is_known(number) and number != last.data:
                     last.data, recorded.data = number, recorded.data + 1
                 return training(*batch)
@@ -68,7 +73,15 @@ class Trainer:
     ) -> None:
         self.task, self.X, self.y, self.compiler = task, X, y, compiler
         self.sizes, self.epochs = sizes, epochs
-        self.taken, self.may_pad = 0, False
+        self.taken = 0
+        self.plan()
+        if compiler.enabled:
+            self._kept.last_recorded.data = self._kept.recorded.data = 0
+
+    def plan(self) -> None:
+        """Choose how to take the steps, for the model and the optimiser as they are now."""
+        task, X, compiler, sizes = self.task, self.X, self.compiler, self.sizes
+        self.may_pad, self._rates = False, Rates(task.optimizer)
         self._mixes = task.model._mixes_examples()
         most = np.clip(CHUNK_WORK // (len(task.parameters.values) * X[0].size), *CHUNK_ROWS)
         self._chunks = 1 if self._mixes else math.ceil(max(sizes) / most)
@@ -85,13 +98,13 @@ class Trainer:
     def training(self) -> Iterator[None]:
         """Inside, the compiled task works on this task's numbers."""
         if not self.compiler.enabled:
-            yield
+            with self._rates.feeding():
+                yield
             return
         ours, kept = self.task, self._kept.task
-        self._kept.last_recorded.data = self._kept.recorded.data = 0
         if ours.decay is not None and kept.decay is not None:
             kept.decay.data = ours.decay.data
-        with _sharing_buffers(ours.optimizer, kept.optimizer):
+        with self._rates.feeding(), _sharing_buffers(ours.optimizer, kept.optimizer):
             yield
 
     def check(self) -> None:
@@ -103,10 +116,12 @@ class Trainer:
         is_mapped = shapes in outputs and self._width > 1 and not self._mixes
         known = outputs[shapes] if is_mapped and self._is_as_traced() else None
         outputs.clear()
-        outputs[shapes] = data.check_fit(task.model, task.loss, self.X, self.y, output=known)
+        outputs[shapes] = data.check_fit(
+            task.model, task.loss, self.X, self.y, output=known, metrics=task.metrics
+        )
 
-    def prepare(self) -> None:
-        """Trace all that will run, so that either every step is compiled or none is."""
+    def prepare(self, epochs: int) -> None:
+        """Trace all that so many more epochs will run, so that every step is compiled or none."""
         if not self.compiler.enabled:
             return
         widths = Counter[int]()  # How many calls an epoch takes so many rows
@@ -114,13 +129,13 @@ class Trainer:
             widths[self._width] += steps * (size // self._width)
             widths[size % self._width] += steps
         del widths[0]
-        self._prepare(self._width, widths.total())
+        self._prepare(self._width, epochs * widths.total())
         self.may_pad = self.compiler.enabled and not (self._mixes or self._fast.draws())
         for width in () if self.may_pad else widths.keys() - {self._width}:
             self._prepare(width, 0)
         if self._chunks > 1:
-            calls = self.epochs * len(self.sizes)
-            self.compiler.prepare(self._kept.update, np.zeros(0, int), calls=calls)
+            calls, clock = epochs * len(self.sizes), self._rates.beside(np.zeros(0, int))
+            self.compiler.prepare(self._kept.update, clock, calls=calls)
             self.task.optimizer.zero_grad()  # From here on, each update does it.
 
     def run(self, batches: Any) -> Any:
@@ -130,17 +145,22 @@ class Trainer:
         """
         if not self.compiler.enabled:
             rows = batches[0][batches[0] >= 0]
+            self._rates.look_ahead(1)
+            self._rates.set_next()
+            self._rates.advance(1)
             self.taken += 1
             loss = self.task.learn(self.X[rows], self.y[rows], np.full(len(rows), 1 / len(rows)))
             self.compiler.warn()
             return [loss]
         started = time.perf_counter()
+        steps = self._rates.look_ahead(min(len(batches), self._kept.run_length))
         try:
-            losses = self._run_compiled(batches[: self._kept.run_length])
+            losses = self._run_compiled(batches[:steps])
         except ad.DomainError:
             self.taken = self._kept.last_recorded.data
             raise
         self.taken += len(losses)
+        self._rates.advance(len(losses))
         is_quick = time.perf_counter() - started < SECONDS_A_RUN
         longer = max(self._kept.run_length, 4 * len(losses))
         self._kept.run_length = longer if is_quick else len(losses)
@@ -161,7 +181,7 @@ class Trainer:
         parts: list[float] = []
         while len(left := chunks[len(parts) :]):
             parts.extend(self._map(np.full(len(left), number), left, out_of=len(rows)))
-        self._kept.update.map(np.array([number]))
+        self._kept.update.map(self._rates.beside(np.array([number])))
         return [sum(parts)]
 
     def _map(self, numbers: Any, batches: Any, out_of: int | None = None) -> Any:
@@ -177,15 +197,15 @@ class Trainer:
             present = batches >= 0
             batches, shares = np.where(present, batches, batches[:, :1]), shares * present
         X, y = self.X.take(batches, axis=0), self.y.take(batches, axis=0)
-        return self._fast.map(numbers[: len(batches)], X, y, shares)
+        return self._fast.map(self._rates.beside(numbers[: len(batches)]), X, y, shares)
 
     def _is_as_traced(self) -> bool:
         return self._fast.is_repeatable() and not self._fast.draws()
 
-    def _prepare(self, width: int, calls_an_epoch: int) -> None:
+    def _prepare(self, width: int, calls: int) -> None:
         none = np.zeros((0, width), int)
-        columns = none[:, 0], self.X[none], self.y[none], none.astype(float)
-        self.compiler.prepare(self._fast, *columns, calls=self.epochs * calls_an_epoch)
+        columns = self._rates.beside(none[:, 0]), self.X[none], self.y[none], none.astype(float)
+        self.compiler.prepare(self._fast, *columns, calls=calls)
 
 
 def _sizes_of(batches: Any) -> Any:
@@ -202,11 +222,13 @@ def _key(task: Task, compiler: Compiler) -> Hashable:
     if _is_ours(optimizer):
         kind = type(optimizer), repr(_settings(optimizer))
     leaves = tuple(map(id, optimizer.params)), tuple(map(id, task.parameters.values))
-    return "fit", identity(task.loss), kind, leaves, task.decay is None, task.clip, compiler.backend
+    scores = tuple(map(identity, [task.loss, *task.metrics.values()]))
+    return "fit", scores, kind, leaves, task.decay is None, task.clip, compiler.backend
 
 
 def _settings(optimizer: Optimizer) -> dict[str, Any]:
-    return {name: x for name, x in vars(optimizer).items() if name not in (*BUFFERS, "params")}
+    others = *BUFFERS, "params", "_lr_function"
+    return {name: x for name, x in vars(optimizer).items() if name not in others}
 
 
 def _is_ours(optimizer: Optimizer) -> bool:

@@ -1,0 +1,107 @@
+"""The loop over the epochs: their batches, their record in the history, and when to stop."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import autodiff as ad
+from nn.arrays import Floats
+from nn.training.history import History
+from nn.training.progress import Progress
+from nn.training.stopping import OnEpoch, Patience, asks_to_stop
+from nn.training.trainer import Trainer
+
+ROWS_AT_ONCE = 2**16
+
+
+def run_epochs(
+    trainer: Trainer,
+    shuffler: np.random.Generator | None,
+    validate: Callable[[], Floats] | None,
+    report: Progress,
+    on_epoch: OnEpoch | None,
+    patience: Patience | None,
+) -> History:
+    """Run every epoch, or until `on_epoch` or `patience` says to stop."""
+    names, stop = list(trainer.task.metrics), False
+    history = History(metrics={name: [] for name in names})
+    history.validation_metrics = {name: [] for name in names if validate}
+    while not stop and (left := trainer.epochs - len(history.loss)) > 0:
+        with trainer.training():
+            if on_epoch is not None and history.loss:
+                trainer.prepare(epochs=0)  # Their calls were counted at the start.
+            # Short epochs go to the compiled code many at a time, unless it might use the shuffler.
+            is_unwatched = trainer.may_pad and not validate and on_epoch is None
+            at_once = max(1, ROWS_AT_ONCE // sum(trainer.sizes)) if is_unwatched else 1
+            means = _train(trainer, min(left, at_once), shuffler, report)
+            _extend([history.loss, *map(history.metrics.get, names)], means)
+            if validate:
+                try:
+                    means = validate()[:, None]
+                except ad.DomainError as error:
+                    cause = f"on the validation data, {error}"
+                    raise _failure(trainer.taken, len(history.loss), cause) from None
+                curves = [history.validation_loss, *map(history.validation_metrics.get, names)]
+                _extend(curves, means)
+        report.show(history)
+        stop = patience is not None and patience.has_run_out(history)
+        if on_epoch is not None:
+            stop |= asks_to_stop(on_epoch, history, trainer.task.model)
+            trainer.plan()  # It may have changed anything.
+    if patience is not None:
+        patience.restore()
+    report.finish(history, restored=patience is not None)
+    return history
+
+
+def _train(
+    trainer: Trainer, epochs: int, shuffler: np.random.Generator | None, report: Progress
+) -> Floats:
+    """Run some epochs. Return a row of their mean losses, and then a row for each metric."""
+    sizes, steps = trainer.sizes, len(trainer.sizes)
+    batches = _batches(sizes, epochs, shuffler)
+    scores, done = np.empty((1 + len(trainer.task.metrics), len(batches))), 0
+    while done < len(batches):
+        try:
+            new = trainer.run(batches[done:])
+        except ad.DomainError as error:
+            raise _failure(trainer.taken, math.ceil(trainer.taken / steps), error) from None
+        scores[:, done : done + len(new)] = np.transpose(new)
+        done += len(new)
+        report.bar.update(len(new))
+    shares = np.array(sizes) / sum(sizes)
+    return np.array([row.reshape(epochs, steps) @ shares for row in scores])
+
+
+def _extend(curves: list[Any], rows: Floats) -> None:
+    for curve, row in zip(curves, rows.tolist(), strict=True):
+        curve.extend(row)
+
+
+def _batches(sizes: list[int], epochs: int, shuffler: np.random.Generator | None) -> Any:
+    """The row numbers of each step of some epochs. Batches shorter than the longest end in -1s."""
+    orders = np.tile(np.arange(sum(sizes)), (epochs, 1))
+    if shuffler is not None:
+        shuffler.permuted(orders, axis=1, out=orders)
+    if sizes[-1] == sizes[0]:  # Only the last can differ.
+        return orders.reshape(-1, sizes[0])
+    size_of_each_step = np.tile(sizes, epochs)
+    filled = np.arange(max(sizes)) < size_of_each_step[:, None]
+    batches = np.full(filled.shape, -1)
+    batches[filled] = orders.ravel()
+    return batches
+
+
+def _failure(step: int, epoch: int, cause: object) -> ad.DomainError:
+    if step == 1:
+        return ad.DomainError(
+            f"training failed at step 1: {cause}. Check that the loss is defined for any output "
+            "(those of nn take raw outputs), and that the inputs and the learning rate are not huge"
+        )
+    return ad.DomainError(
+        f"training diverged at step {step} (epoch {epoch}): {cause}. The model keeps its last "
+        "finite parameters. Start again with a lower learning rate (lr), with clip=1.0, with "
+        "smaller first weights (init='he' or 'xavier'), or with the inputs scaled to about 1"
+    )
