@@ -45,11 +45,11 @@ def backprop(model: Module, x: Any, y: Any, loss: Loss) -> list[LayerRecord]:
         raise TypeError("backprop takes an MLP; for other models, see gradient_flow and ad.table")
     h = as_vector(x, len(layers[0].neurons[0].w), layers[0])
     passes = []
-    for layer in layers:
-        z = [neuron.preactivation(h) for neuron in layer.neurons]
-        h = [neuron.activate(z_i) for neuron, z_i in zip(layer.neurons, z, strict=True)]
-        passes.append((layer, z, h))
     with undisturbed(model):
+        for layer in layers:
+            z = [neuron.preactivation(h) for neuron in layer.neurons]
+            h = [neuron.activate(z_i) for neuron, z_i in zip(layer.neurons, z, strict=True)]
+            passes.append((layer, z, h))
         loss(h[0] if len(h) == 1 else h, y).backward()
         return [
             LayerRecord(data_of(z), data_of(h), grad_of(z), layer.weight_grad, layer.bias_grad)
