@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autodiff import Batch, Dual, Value, pick, where
+from nn.integers import Integers
 
 Floats = NDArray[np.float64]
 
@@ -38,7 +39,7 @@ def as_list(x: Any) -> list[Any]:
         raise TypeError(f"expected numbers, or a list or an array of them, not {x!r:.60}")
     if hasattr(x, "__array__"):
         _refuse_masked(x)
-        array = np.asarray(x)
+        array = x if isinstance(x, Integers) else np.asarray(x)
         return array.tolist() if array.ndim else [x]
     parts = list(x)
     _refuse_masked(parts)

@@ -2,11 +2,19 @@
 
 import math
 import numbers
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from nn.arrays import Floats, has_masked, set_data
+
+LARGEST_EXACT = 2**53  # A float holds every integer up to this one.
+
+
+class UnevenRowsError(ValueError):
+    """The rows differ in shape, so they make no array."""
 
 
 def count(name: str, value: Any, least: int = 1) -> int:
@@ -26,6 +34,11 @@ def amount(name: str, value: Any, below: float = math.inf) -> float:
 
 def finite_array(name: str, data: Any) -> Floats:
     """Lists, an array or a data frame, as a float array with at least one row."""
+    return np.asarray(finite_rows(name, data), float)
+
+
+def finite_rows(name: str, data: Any, row_numbers: Sequence[int] = range(sys.maxsize)) -> Any:
+    """The same, but integers stay integers. An error calls the rows by these numbers."""
     if has_masked(data):
         row = next(i for i, row in enumerate(data) if has_masked(row)) if np.iterable(data) else 0
         raise ValueError(f"{name} has a masked entry in row {row}: drop that row, or fill it in")
@@ -34,26 +47,30 @@ def finite_array(name: str, data: Any) -> Floats:
     except ValueError:
         sizes = [np.size(np.asarray(row, object)) for row in data]
         odd = next((i for i, size in enumerate(sizes) if size != sizes[0]), 0)
-        raise ValueError(f"the rows of {name} differ in shape: see row {odd}") from None
+        raise UnevenRowsError(f"the rows of {name} differ in shape: see row {odd}") from None
     if array.ndim == 0:
         raise ValueError(f"{name} must be a list or an array of rows, not {type(data).__name__}")
     if array.size == 0:
         raise ValueError(f"{name} has no rows" if len(array) == 0 else f"{name} has empty rows")
     if array.dtype.kind not in "biuf":
         for place, entry in np.ndenumerate(np.asarray(data, object)):
+            row = row_numbers[place[0]]
             if isinstance(entry, (str, bytes)):
                 raise ValueError(
-                    f"{name} has the text {entry!r} in row {place[0]}. Use numbers; "
+                    f"{name} has the text {entry!r} in row {row}. Use numbers; "
                     "np.unique(labels, return_inverse=True) turns labels into class indices"
                 )
             if not isinstance(entry, (numbers.Real, np.bool_)):
-                raise ValueError(f"{name} has {entry!r} in row {place[0]}, which is no real number")
+                raise ValueError(f"{name} has {entry!r} in row {row}, which is no real number")
+    if array.dtype.kind in "iu" and max(-int(array.min()), int(array.max())) <= LARGEST_EXACT:
+        return array.astype(np.int64, order="C", copy=False)
     floats = array.astype(float, order="C", copy=False)
     # min and max see a NaN or an infinity without making a second large array.
     if not (math.isfinite(floats.min()) and math.isfinite(floats.max())):
         first = tuple(np.argwhere(~np.isfinite(floats))[0])
         what = "NaN" if np.isnan(floats[first]) else floats[first]
-        raise ValueError(f"{name} has {what} in row {first[0]}: drop that row, or fill it in")
+        row = row_numbers[first[0]]
+        raise ValueError(f"{name} has {what} in row {row}: drop that row, or fill it in")
     return floats
 
 

@@ -17,7 +17,7 @@ from nn.instruments.activity import activity_of
 from nn.instruments.shifts import Shifts
 from nn.module import Module, keeping_generators, undisturbed
 from nn.perceptron import Layer, Neuron
-from nn.training import data
+from nn.training import data, ragged
 from nn.training.compiled import Compile, Compiler
 from nn.training.programs import identity
 from nn.training.step import Loss, batch_sizes, losses_of
@@ -116,7 +116,7 @@ def gradient_flow(
 
 
 def _sweep_rows(
-    model: Module, loss: Loss, neurons: list[Neuron], X: Floats, y: Any, mapper: Any
+    model: Module, loss: Loss, neurons: list[Neuron], X: Any, y: Any, mapper: Any
 ) -> Any:
     """Add the mean loss's gradient to each `.grad`, and return the neurons' mean activity."""
 
@@ -129,7 +129,7 @@ def _sweep_rows(
 
 
 def _sweep_batches(
-    model: Module, loss: Loss, neurons: list[Neuron], X: Floats, y: Any, mapper: Any
+    model: Module, loss: Loss, neurons: list[Neuron], X: Any, y: Any, mapper: Any
 ) -> Any:
     """The same for a model whose examples affect each other."""
 
@@ -138,10 +138,14 @@ def _sweep_batches(
         (share * ad.sum(losses)).backward()
         return activity
 
-    total, start = np.zeros(2 * len(neurons)), 0
-    for size, count in Counter(batch_sizes(model, len(X), ROWS_AT_ONCE)).items():
-        batches = start + np.arange(count * size).reshape(count, size)
-        columns = X[batches], y[batches], np.full(count, 1 / len(X))
-        total += size * mapper(sweep, *columns)().sum(axis=0)
-        start += batches.size
+    total = np.zeros(2 * len(neurons))
+    for rows in ragged.groups_of(X, y):
+        for size, count in Counter(batch_sizes(model, len(rows), ROWS_AT_ONCE)).items():
+            batches, rows = rows[: count * size].reshape(count, size), rows[count * size :]
+            columns = X[batches], y[batches], np.full(count, 1 / len(X))
+            try:
+                total += size * mapper(sweep, *columns, name=None)().sum(axis=0)
+            except (ValueError, IndexError):
+                data.find_bad_row(model, loss, X, y, batches.ravel())
+                raise
     return total / len(X)

@@ -9,8 +9,9 @@ import numpy as np
 
 from autodiff import Value
 from nn import recurrent
-from nn.arrays import Floats, copy_of
+from nn.arrays import Floats
 from nn.module import Module
+from nn.training.step import own
 
 
 class Shifts(contextlib.AbstractContextManager["Shifts"]):
@@ -30,7 +31,7 @@ class Shifts(contextlib.AbstractContextManager["Shifts"]):
         with contextlib.ExitStack() as stack:
             stack.callback(recurrent.probe.reset, recurrent.probe.set(self._shifted))
             if self.key:  # The leaves must be there before compiled code is traced.
-                self._model(copy_of(max(self._X, key=len)))
+                self._model(own(max(self._X, key=len)))
             self._undo = stack.pop_all()
         return self
 

@@ -12,7 +12,9 @@ import numpy as np
 
 import autodiff as ad
 from nn.arrays import Floats, as_list, data_of
+from nn.training.bad_rows import is_refusal, naming
 from nn.training.programs import kept_with
+from nn.training.ragged import groups_of, is_ragged
 from nn.training.step import own, rows_of
 
 Compile = bool | Literal["numpy", "native"]
@@ -58,37 +60,84 @@ class Compiler:
             )
 
     def mapper(
-        self, model: Any, key: Hashable, f: Callable[..., Any], *columns: Any, times: int = 1
-    ) -> Callable[[], Floats]:
+        self,
+        model: Any,
+        key: Hashable,
+        f: Callable[..., Any],
+        *columns: Any,
+        times: int = 1,
+        name: str | None = "the data",
+    ) -> Callable[[], Any]:
         """A function, to be called so many `times`, that gives `f` on each row of the columns.
 
-        The program is kept with the model. Functions with one key must do the same.
+        It gives an array, or a list of arrays if their shapes differ. If the data has a `name`, an
+        error names the row. The programs, one for each shape, are kept with the model. Functions
+        with one key must do the same.
         """
 
         def on_a_row(*row: Any) -> list[Any]:
             return as_list(f(*map(own, row)))
 
+        numbers: list[Any] = [range(len(columns[0]))]
+        groups = [list(columns)]
+        if is_ragged(*columns):
+            numbers = groups_of(*columns)
+            groups = [[column[rows] for column in columns] for rows in numbers]
+        programs = []
         if self.enabled:
-            fast = kept_with(
-                model, (key, self.backend), lambda: ad.compile(on_a_row, backend=self.backend)
-            )
-            self.prepare(fast, *columns, calls=times * len(columns[0]))
+            kept: dict[Hashable, ad.Compiled] = kept_with(model, (key, self.backend), dict)
+            for group in groups:
+                shapes = tuple(column.shape[1:] for column in group)
+                if shapes not in kept:
+                    kept[shapes] = ad.compile(on_a_row, backend=self.backend)
+                programs.append(kept[shapes])
+                self.prepare(kept[shapes], *group, calls=times * len(group[0]))
 
-        def on_every_row() -> Floats:
+        def on_a_group(position: int) -> Floats:
+            group, rows = groups[position], numbers[position]
             if self.enabled:
-                return _require_finite(fast.map(*columns))
+                return _require_finite(_map(programs[position], group, rows, name), rows)
             results = []
-            for row in zip(*map(rows_of, columns), strict=True):
-                results.append(data_of(on_a_row(*row)))
-                self.warn()
-            return _require_finite(np.array(results))
+            for number, *row in zip(rows, *map(rows_of, group), strict=True):
+                with naming(number, name):
+                    results.append(data_of(on_a_row(*row)))
+            return _require_finite(np.array(results), rows)
+
+        def on_every_row() -> Any:
+            results = list(map(on_a_group, range(len(groups))))
+            self.warn()
+            return results[0] if len(groups) == 1 else _in_order(results, numbers)
 
         return on_every_row
 
 
-def _require_finite(results: Floats) -> Floats:
+def _map(fast: ad.Compiled, columns: list[Any], numbers: Any, name: str | None) -> Any:
+    """`fast.map` on the rows with these numbers. If one is refused, halving them finds it."""
+    if len(numbers) == 1:
+        with naming(numbers[0], name):
+            return fast.map(*columns)
+    try:
+        return fast.map(*columns)
+    except (ValueError, IndexError) as error:
+        refusal = error
+    if name and is_refusal(refusal):
+        for half in (slice(len(numbers) // 2), slice(len(numbers) // 2, None)):
+            _map(fast, [column[half] for column in columns], numbers[half], name)
+    raise refusal
+
+
+def _in_order(results: list[Floats], groups: list[Any]) -> Any:
+    """The groups' results, in the order of the rows."""
+    places = np.argsort(np.concatenate(groups))
+    if len({part.shape[1:] for part in results}) == 1:
+        return np.concatenate(results)[places]
+    rows = [row for part in results for row in part]
+    return [rows[place] for place in places]
+
+
+def _require_finite(results: Floats, numbers: Any) -> Floats:
     if not (math.isfinite(results.min()) and math.isfinite(results.max())):
-        row = np.argwhere(~np.isfinite(results))[0, 0]
+        row = numbers[np.argwhere(~np.isfinite(results))[0, 0]]
         raise ad.DomainError(f"the model's output for row {row} is not finite")
     return results
 

@@ -45,6 +45,7 @@ def run_epochs(
                     raise _failure(trainer.taken, len(history.loss), cause) from None
                 curves = [history.validation_loss, *map(history.validation_metrics.get, names)]
                 _extend(curves, means)
+        trainer.has_met_every_row = True
         report.show(history)
         stop = patience is not None and patience.has_run_out(history)
         if on_epoch is not None:
@@ -61,13 +62,16 @@ def _train(
 ) -> Floats:
     """Run some epochs. Return a row of their mean losses, and then a row for each metric."""
     sizes, steps = trainer.sizes, len(trainer.sizes)
-    batches = _batches(sizes, epochs, shuffler)
+    batches = _batches(trainer, epochs, shuffler)
     scores, done = np.empty((1 + len(trainer.task.metrics), len(batches))), 0
     while done < len(batches):
         try:
             new = trainer.run(batches[done:])
         except ad.DomainError as error:
             raise _failure(trainer.taken, math.ceil(trainer.taken / steps), error) from None
+        except (ValueError, IndexError):
+            trainer.find_bad_row(batches[done:])
+            raise
         scores[:, done : done + len(new)] = np.transpose(new)
         done += len(new)
         report.bar.update(len(new))
@@ -80,12 +84,14 @@ def _extend(curves: list[Any], rows: Floats) -> None:
         curve.extend(row)
 
 
-def _batches(sizes: list[int], epochs: int, shuffler: np.random.Generator | None) -> Any:
+def _batches(trainer: Trainer, epochs: int, shuffler: np.random.Generator | None) -> Any:
     """The row numbers of each step of some epochs. Batches shorter than the longest end in -1s."""
+    sizes = trainer.sizes
     orders = np.tile(np.arange(sum(sizes)), (epochs, 1))
     if shuffler is not None:
         shuffler.permuted(orders, axis=1, out=orders)
-    if sizes[-1] == sizes[0]:  # Only the last can differ.
+    orders = trainer.arranged(orders)
+    if min(sizes) == max(sizes):
         return orders.reshape(-1, sizes[0])
     size_of_each_step = np.tile(sizes, epochs)
     filled = np.arange(max(sizes)) < size_of_each_step[:, None]

@@ -15,13 +15,15 @@ from nn.initialisation import Rng, generator
 from nn.losses import weights_of
 from nn.module import Module, keeping_generators
 from nn.optimisers import Optimizer, norm_limit
-from nn.training import data
+from nn.training import data, ragged
+from nn.training.bad_rows import undoing
 from nn.training.compiled import Compile, Compiler
 from nn.training.epochs import run_epochs
 from nn.training.history import History
 from nn.training.metrics import Metric, Metrics, named, scores_of
 from nn.training.programs import identity
 from nn.training.progress import Progress
+from nn.training.ragged_trainer import RaggedTrainer
 from nn.training.step import Loss, Task, batch_sizes
 from nn.training.stopping import OnEpoch, Patience
 from nn.training.trainer import Trainer
@@ -103,26 +105,30 @@ def fit(
         compiler = Compiler(compile)
         waiting = None if patience is None else Patience(task, patience)
         shuffler = generator(rng) if shuffle else None
-        trainer = Trainer(task, X, y, compiler, sizes, epochs)
-        with trainer.training():
-            with keeping_generators(model):  # Or a resumed run would differ from an unbroken one.
-                trainer.check()
-                if validation is not None:
-                    with modes.in_mode(model.modules(), training=False):
-                        data.check_fit(
-                            model, loss, *validation, "validation ", metrics=task.metrics
-                        )
-            frames.keep_columns(model, columns)
-            trainer.prepare(epochs)
-            validate = validation and _validator(task, compiler, epochs, *validation)
-        report = Progress(epochs, len(sizes), progress)
-        try:
-            return run_epochs(trainer, shuffler, validate, report, on_epoch, waiting)
-        except BaseException:
-            parameters.grad = 0.0  # As every whole step leaves them
-            raise
-        finally:
-            report.bar.close()
+        kind = RaggedTrainer if ragged.is_ragged(X, y) else Trainer
+        trainer = kind(task, X, y, compiler, sizes, epochs)
+        with undoing(task, shuffler, unless=lambda: trainer.has_met_every_row):
+            with trainer.training():
+                with keeping_generators(
+                    model
+                ):  # Or a resumed run would differ from an unbroken one.
+                    trainer.check()
+                    if validation is not None:
+                        with modes.in_mode(model.modules(), training=False):
+                            data.check_fit(
+                                model, loss, *validation, "validation ", metrics=task.metrics
+                            )
+                frames.keep_columns(model, columns)
+                trainer.prepare(epochs)
+                validate = validation and _validator(task, compiler, epochs, *validation)
+            report = Progress(epochs, len(trainer.sizes), progress)
+            try:
+                return run_epochs(trainer, shuffler, validate, report, on_epoch, waiting)
+            except BaseException:
+                parameters.grad = 0.0  # As every whole step leaves them
+                raise
+            finally:
+                report.bar.close()
 
 
 def _validator(
@@ -136,7 +142,9 @@ def _validator(
 
     with modes.in_mode(modules, training=False):
         key = "validate", *map(identity, [loss, *metrics.values()])
-        on_every_row = compiler.mapper(model, key, scores, X, y, times=epochs)
+        on_every_row = compiler.mapper(
+            model, key, scores, X, y, times=epochs, name="validation data"
+        )
 
     def validate() -> Floats:
         with modes.in_mode(modules, training=False):

@@ -9,6 +9,7 @@ import numpy as np
 
 import autodiff as ad
 from nn import modes
+from nn.integers import for_a_model
 from nn.module import Module, outputs_of
 from nn.optimisers import Optimizer, clip_grad_norm
 from nn.training.metrics import Metrics, scores_of
@@ -72,8 +73,14 @@ def losses_of(model: Module, loss: Loss, X: Any, y: Any) -> list[Any]:
     targets = y.tolist() if y.ndim == 1 else y
     with modes.requiring_batches():
         if model._mixes_examples():
-            return list(modes.on_each_row(loss, outputs_of(model, ad.Rows(X)), targets))
+            outputs = outputs_of(model, _rows(X))
+            return list(modes.on_each_row(lambda z, target: loss(z, own(target)), outputs, targets))
         return list(ad.map(lambda x, target: loss(model(own(x)), own(target)), X, targets))
+
+
+def _rows(X: Any) -> ad.Rows:
+    """A batch's rows. Given one array, Rows would make plain arrays of `Integers`."""
+    return ad.Rows(rows_of(X) if X.dtype.kind == "i" else X)
 
 
 def batch_sizes(model: Module, count: int, size: int) -> list[int]:
@@ -86,9 +93,9 @@ def batch_sizes(model: Module, count: int, size: int) -> list[int]:
 
 def rows_of(column: Any) -> list[Any]:
     """Copies of an array's rows, which a model may change. Single numbers come as Python's own."""
-    return column.tolist() if column.ndim == 1 else list(column.copy())
+    return column.tolist() if column.ndim == 1 else list(own(column))
 
 
 def own(row: Any) -> Any:
     """A row that a model may change, as by `x /= 2`."""
-    return row.copy() if isinstance(row, np.ndarray) else row
+    return for_a_model(row).copy() if isinstance(row, np.ndarray) else row

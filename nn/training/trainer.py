@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import math
 import time
 from collections import Counter
@@ -58,6 +59,8 @@ class CompiledTask:
 
         self.step, self.update = compiled(task.learn), compiled(task.update)
         self.add_gradient = compiled(task.add_gradient)
+        # For rows that differ in shape. Each shape's own function counts the calls to come.
+        self.add_gradient_for = functools.cache(lambda shapes: compiled(task.add_gradient))
 
 
 class Trainer:
@@ -66,6 +69,7 @@ class Trainer:
     Attributes:
         taken: How many steps it has taken. After a DomainError, the one that failed is counted.
         may_pad: Whether a row more, with a share of 0, changes nothing.
+        has_met_every_row: Whether the first epoch and its validation are over.
     """
 
     def __init__(
@@ -73,7 +77,7 @@ class Trainer:
     ) -> None:
         self.task, self.X, self.y, self.compiler = task, X, y, compiler
         self.sizes, self.epochs = sizes, epochs
-        self.taken = 0
+        self.taken, self.has_met_every_row = 0, False
         self.plan()
         if compiler.enabled:
             self._kept.last_recorded.data = self._kept.recorded.data = 0
@@ -106,6 +110,18 @@ class Trainer:
             kept.decay.data = ours.decay.data
         with self._rates.feeding(), _sharing_buffers(ours.optimizer, kept.optimizer):
             yield
+
+    def arranged(self, orders: Any) -> Any:
+        """Each epoch's row numbers, in the order in which they make its batches."""
+        return orders
+
+    def find_bad_row(self, batches: Any) -> None:
+        """After `run` has failed on these batches, name the row at fault, if there is one."""
+        step = self._kept.last_recorded.data if self.compiler.enabled else self.taken
+        if step > len(self.sizes):
+            return  # Every row has been through once, so the fault is not in the data.
+        task, rows = self.task, batches[max(step - self.taken - 1, 0)]
+        data.find_bad_row(task.model, task.loss, self.X, self.y, rows[rows >= 0], task.metrics)
 
     def check(self) -> None:
         """Try the model on a row, and the loss on the oddest targets."""
