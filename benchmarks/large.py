@@ -12,8 +12,8 @@ from benchmarks import training_peers as peers
 from benchmarks.harness import duration, once, peer, print_races, print_table, require_same
 from benchmarks.training import MLP_PEERS, fit
 
-ROUNDS = 4
-STEPS = 40  # In an epoch
+ROUNDS = 3
+STEPS = 20  # In an epoch
 REST = 0.1  # Seconds between contenders, for the last one's threads to stop spinning
 
 FIRST_EPOCH = """
@@ -76,13 +76,13 @@ def operations(sizes, batch):
 
 def run():
     races, rates = {}, {}
-    for sizes, epochs in ([784, 128, 10], 20), ([784, 512, 256, 10], 10):
+    for sizes, epochs in ([784, 128, 10], 40), ([784, 512, 256, 10], 25):
         name = f"{'-'.join(map(str, sizes))}, 64"
         model = nn.MLP(sizes[0], sizes[1:], rng=0)
         races[name] = step_times(model, sizes[:1], 64, MLP_PEERS, epochs)
         rates[name] = operations(sizes, 64) / races[name]["ours"]
     convolving = {"PyTorch": peers.pytorch, "JAX": peers.jax_jit, "JAX `scan`": peers.jax_scan}
-    races["LeNet-5 on 28×28, 32"] = step_times(lenet(), (1, 28, 28), 32, convolving, epochs=5)
+    races["LeNet-5 on 28×28, 32"] = step_times(lenet(), (1, 28, 28), 32, convolving, epochs=10)
     print_races("A training step: large networks, with their batch sizes", races)
 
     best = peak()
