@@ -1,5 +1,6 @@
 """The loop over the epochs: their batches, their record in the history, and when to stop."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -28,29 +29,26 @@ def run_epochs(
     names, stop = list(trainer.task.metrics), False
     history = History(metrics={name: [] for name in names})
     history.validation_metrics = {name: [] for name in names if validate}
-    while not stop and (left := trainer.epochs - len(history.loss)) > 0:
-        with trainer.training():
+    with contextlib.ExitStack() as training:
+        training.enter_context(trainer.training())
+        while not stop and (left := trainer.epochs - len(history.loss)) > 0:
             if on_epoch is not None and history.loss:
-                trainer.prepare(epochs=0)  # Their calls were counted at the start.
+                training.enter_context(trainer.training())
+                trainer.prepare(left)
             # Short epochs go to the compiled code many at a time, unless it might use the shuffler.
             is_unwatched = trainer.may_pad and not validate and on_epoch is None
             at_once = max(1, ROWS_AT_ONCE // sum(trainer.sizes)) if is_unwatched else 1
             means = _train(trainer, min(left, at_once), shuffler, report)
             _extend([history.loss, *map(history.metrics.get, names)], means)
             if validate:
-                try:
-                    means = validate()[:, None]
-                except ad.DomainError as error:
-                    cause = f"on the validation data, {error}"
-                    raise _failure(trainer.taken, len(history.loss), cause) from None
-                curves = [history.validation_loss, *map(history.validation_metrics.get, names)]
-                _extend(curves, means)
-        trainer.has_met_every_row = True
-        report.show(history)
-        stop = patience is not None and patience.has_run_out(history)
-        if on_epoch is not None:
-            stop |= asks_to_stop(on_epoch, history, trainer.task.model)
-            trainer.plan()  # It may have changed anything.
+                _validate(validate, history, names, trainer.taken)
+            trainer.has_met_every_row = True
+            report.show(history)
+            stop = patience is not None and patience.has_run_out(history)
+            if on_epoch is not None:
+                training.close()  # The optimiser is the user's again, and anything may change.
+                stop |= asks_to_stop(on_epoch, history, trainer.task.model)
+                trainer.plan()
     if patience is not None:
         patience.restore()
     report.finish(history, restored=patience is not None)
@@ -77,6 +75,17 @@ def _train(
         report.bar.update(len(new))
     shares = np.array(sizes) / sum(sizes)
     return np.array([row.reshape(epochs, steps) @ shares for row in scores])
+
+
+def _validate(
+    validate: Callable[[], Floats], history: History, names: list[str], step: int
+) -> None:
+    """Add the validation loss and metrics to the history."""
+    try:
+        means = validate()
+    except ad.DomainError as error:
+        raise _failure(step, len(history.loss), f"on the validation data, {error}") from None
+    _extend([history.validation_loss, *map(history.validation_metrics.get, names)], means[:, None])
 
 
 def _extend(curves: list[Any], rows: Floats) -> None:

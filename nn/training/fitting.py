@@ -148,7 +148,7 @@ def _validator(
 
     def validate() -> Floats:
         with modes.in_mode(modules, training=False):
-            return np.array([column.mean() for column in on_every_row().T])
+            return np.asarray(on_every_row().mean(axis=0))
 
     return validate
 

@@ -78,6 +78,7 @@ class Trainer:
         self.task, self.X, self.y, self.compiler = task, X, y, compiler
         self.sizes, self.epochs = sizes, epochs
         self.taken, self.has_met_every_row = 0, False
+        self._counted: CompiledTask | None = None  # The task that was told of the calls to come
         self.plan()
         if compiler.enabled:
             self._kept.last_recorded.data = self._kept.recorded.data = 0
@@ -140,6 +141,9 @@ class Trainer:
         """Trace all that so many more epochs will run, so that every step is compiled or none."""
         if not self.compiler.enabled:
             return
+        if self._counted is self._kept:
+            epochs = 0
+        self._counted = self._kept
         widths = Counter[int]()  # How many calls an epoch takes so many rows
         for size, steps in Counter(self.sizes).items():
             widths[self._width] += steps * (size // self._width)
