@@ -109,9 +109,8 @@ def fit(
         trainer = kind(task, X, y, compiler, sizes, epochs)
         with undoing(task, shuffler, unless=lambda: trainer.has_met_every_row):
             with trainer.training():
-                with keeping_generators(
-                    model
-                ):  # Or a resumed run would differ from an unbroken one.
+                # If the trial drew numbers, a resumed run would differ from an unbroken one.
+                with keeping_generators(model):
                     trainer.check()
                     if validation is not None:
                         with modes.in_mode(model.modules(), training=False):
