@@ -6,6 +6,21 @@ from typing import Any
 import numpy as np
 
 
+class Entry(int):
+    """An `int` that also has the methods of an array's entry, such as `item` and `astype`."""
+
+    def item(self) -> int:
+        """The plain `int`."""
+        return int(self)
+
+    tolist = item
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # NumPy must not take it for one of its own.
+            raise AttributeError(name)
+        return getattr(np.float64(self), name)
+
+
 class Integers(np.ndarray[Any, Any]):
     """An array that computes as floats do, but gives each whole entry as a Python `int`.
 
@@ -21,7 +36,7 @@ class Integers(np.ndarray[Any, Any]):
 
     def __getitem__(self, place: Any) -> Any:
         entry = super().__getitem__(place)
-        return int(entry) if isinstance(entry, float) and entry.is_integer() else entry
+        return Entry(entry) if isinstance(entry, float) and entry.is_integer() else entry
 
     def __iter__(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
@@ -32,9 +47,7 @@ class Integers(np.ndarray[Any, Any]):
 
     def tolist(self) -> Any:
         """The entries, in nested lists."""
-        return [
-            part.tolist() if isinstance(part, np.ndarray | np.generic) else part for part in self
-        ]
+        return [part.tolist() for part in self]
 
 
 def for_a_model(array: Any) -> Any:
