@@ -79,8 +79,6 @@ def check_fit(
 
     It returns the model's output. Given one from before, it tries only the loss.
     """
-    if not callable(loss):
-        raise TypeError(f"loss must be a function such as nn.cross_entropy, not {loss!r}")
     loss = _with_metrics(loss, metrics or {})
     if is_ragged(X, y):
         for rows in groups_of(X, y):
@@ -100,6 +98,8 @@ def find_bad_row(
 
 def _with_metrics(loss: Loss, metrics: Metrics) -> Loss:
     """The loss, but it tries the metrics too."""
+    if not callable(loss):
+        raise TypeError(f"loss must be a function such as nn.cross_entropy, not {loss!r}")
     return lambda output, target: scores_of(loss, metrics, output, target)[0]
 
 

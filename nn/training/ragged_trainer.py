@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import autodiff as ad
+from nn.module import keeping_generators
 from nn.training import data, ragged
 from nn.training.compiled import Compiler
 from nn.training.step import Task, batch_sizes
@@ -43,8 +44,8 @@ class RaggedTrainer(Trainer):
         return orders
 
     def check(self) -> None:
-        """Try the model and the loss on a row of each shape."""
-        data.check_fit(self.task.model, self.task.loss, self.X, self.y, metrics=self.task.metrics)
+        """Try the model and the loss on the first row. Tracing will try the other shapes."""
+        self._try(0)
 
     def prepare(self, epochs: int) -> None:
         """Trace each shape, for as many calls as it will get: a rare one is not worth a build."""
@@ -60,6 +61,11 @@ class RaggedTrainer(Trainer):
             for width, calls in Counter(widths).items():
                 columns = [column[:0] for column in self._columns(rows[None, :width], 1)]
                 self.compiler.prepare(fast, clock, *columns, calls=epochs * calls)
+            if not self.compiler.enabled:  # It may be this shape that the model cannot take.
+                if not self.has_met_every_row:
+                    with keeping_generators(self.task.model):
+                        self._try(rows[0])
+                return
         calls = epochs * len(self.sizes)
         self.compiler.prepare(self._kept.update, clock, calls=calls)
 
@@ -87,6 +93,10 @@ class RaggedTrainer(Trainer):
         clock = self._rates.beside(np.full(len(calls), self.taken))
         fast = self._programs[self._kinds[rows[0]]]
         return fast.map(clock, *self._columns(calls, out_of)).sum(axis=0)
+
+    def _try(self, row: int) -> None:
+        task = self.task
+        data.find_bad_row(task.model, task.loss, self.X, self.y, [row], task.metrics)
 
     def _columns(self, rows: Any, out_of: int) -> tuple[Any, Any, Any]:
         """These rows, their targets, and their shares of a batch of so many."""

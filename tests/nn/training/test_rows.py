@@ -129,7 +129,7 @@ def halve_the_first(x):
         halve_the_first,
         lambda x: x**-1,
         lambda x: x**9 - x,
-        lambda x: [x[0] ** -1, x[0] * x[1], x.sum(), x.mean()],
+        lambda x: [x[0] ** -1, x[0] * x[1].item(), x.sum(), x.mean()],
         lambda x: np.sqrt(x) @ np.eye(2),
     ],
 )
@@ -193,6 +193,6 @@ def test_every_caller_names_a_bad_index(make, y, compile):
 def test_a_ragged_table_is_no_input_for_an_mlp(compile):
     model, table = nn.MLP(3, [3], rng=0), but(EVEN_X, [1, 2])
     with pytest.raises(ValueError, match="row 8 of X, whose rows differ in shape"):
-        train(model, table, LABELS, compile=compile)
+        train(model, table, LABELS, shuffle=False, compile=compile)
     with pytest.raises(ValueError, match="row 8"):
         nn.predict(model, table, compile=compile)
