@@ -28,6 +28,7 @@ from autodiff.errors import UNDEFINED
 Nodes = NDArray[np.intp]
 
 FEWEST_IN_BULK = 8  # Nodes. Fewer are quicker to write one by one.
+SHORT_DOT = 128  # Terms
 LONG_MAX = 256  # Operands. From here on they get an axis, so that the rule runs once for them all.
 
 # The same number under a name of its own, so that it has an adjoint of its own.
@@ -231,7 +232,7 @@ class Tape:
 
         A recurrence's comes first, so a turn is one stretch. The longest is last, to vectorise.
         """
-        axes = [axis for axis in self.sizes if axis & domain]
+        axes = [axis for axis in reversed(self.sizes) if axis & domain]
         return sorted(axes, key=lambda axis: 0 if axis & self._sequential else self.sizes[axis])
 
     def without(self, axis: int) -> Tape:
@@ -524,6 +525,8 @@ class Tape:
             if type(split) is Split and (Stack(split.axis), vector) in self._known:
                 if any(self.domain_of(other) & split.axis for other in vectors):
                     return None  # This is inside a later loop with the same axis.
+                if op is catalogue.dot and half <= SHORT_DOT and self.domains[vector[0]]:
+                    return None  # With its like it may be a matrix product, as in attention.
                 factors = [self.stack(split.axis, vector) for vector in vectors]
                 term = factors[0] if op is catalogue.sum else self.apply(mul, *factors)
                 return self.total(split.axis, term)
