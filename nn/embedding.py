@@ -37,7 +37,7 @@ class Embedding(Module):
             indexes = as_list(index)
             if not indexes:
                 raise ValueError(f"{self} was given an empty sequence")
-            return [self._look_up(i) for i in indexes]
+            return ad.map(self._look_up, indexes)
         try:
             return list(entry_at(self.table, index))
         except IndexError:

@@ -12,7 +12,7 @@ import numpy as np
 
 import autodiff as ad
 from autodiff import Value
-from nn import checks
+from nn import checks, modes
 from nn.arrays import Floats, as_list, as_vector, data_of, grad_of, is_nested
 from nn.holders import attributes_of
 from nn.initialisation import (
@@ -105,7 +105,7 @@ class Layer(Module):
         """The outputs for one example."""
         x = as_list(x)
         if is_nested(x):
-            return [as_list(self(row)) for row in x]
+            return list(modes.on_each_row(lambda row: as_list(self(row)), x))
         x = as_vector(x, len(self.neurons[0].w), self)
         outputs = [neuron.activate(neuron.preactivation(x)) for neuron in self.neurons]
         return outputs[0] if len(outputs) == 1 else outputs

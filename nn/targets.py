@@ -61,14 +61,15 @@ def if_probabilities(x: Any, y: list[Any]) -> Any:
 
 def mean_over_positions(score: Score, z: Any, y: Any, ignore: float | None = None) -> Any:
     """The score of one vector of outputs, or its mean on a sequence, less the ignored positions."""
-    scores, counted = [], []
-    for outputs, target in _positions(z, y):
-        counts = 1.0
-        if ignore is not None and len(target) == 1:
-            counts = ad.where(target[0] == ignore, 0.0, 1.0)
-            target = [ad.where(target[0] == ignore, 0, target[0])]  # Any class will do.
-        scores.append(score(outputs, target))
-        counted.append(counts)
+
+    def score_and_count(outputs: list[Any], target: list[Any]) -> tuple[Any, Any]:
+        if ignore is None or len(target) != 1:
+            return score(outputs, target), 1.0
+        any_class = [ad.where(target[0] == ignore, 0, target[0])]
+        return score(outputs, any_class), ad.where(target[0] == ignore, 0.0, 1.0)
+
+    pairs = ad.map(score_and_count, *zip(*_positions(z, y), strict=True))
+    scores, counted = zip(*pairs, strict=True)
     if ignore is None:
         return scores[0] if len(scores) == 1 else ad.mean(scores)
     count = ad.sum(counted)
