@@ -10,6 +10,7 @@ SECTIONS = [
     "networks",
     "training",
     "large",
+    "sequences",
     "decorated",
     "programs",
     "loops",
