@@ -73,6 +73,10 @@ class GradientFlow:
             rows.append(["", f"state at step {step}", f"{self.by_step[step - 1]:.3g}", "", ""])
         return ad.Table([["layer", "", "gradient norm", "dead", "saturated"], *rows])
 
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        """A pickle from version 0.1.0 has no `by_step`."""
+        vars(self).update({"by_step": np.zeros(0)} | attributes)
+
     def __repr__(self) -> str:
         return repr(self._table())
 
