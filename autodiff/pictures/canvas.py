@@ -10,10 +10,12 @@ from autodiff.output.notation import number, printable
 from autodiff.pictures import colours
 from autodiff.pictures.colours import FAINT_INK, INK, LINE, PAPER, Scale, tint
 from autodiff.pictures.fold import Part
+from autodiff.pictures.long_edges import edges_to_cut
 from autodiff.pictures.named_graph import NamedGraph
 from autodiff.pictures.picture import Picture
 
 MOST_INPUTS_IN_A_COLUMN = 8  # With more, each input stands next to the node that reads it.
+MOST_EDGES_TO_POLISH = 500  # With more, Graphviz is told to try less hard.
 LONGEST_LINE = 22
 text = Picture.text
 
@@ -60,11 +62,18 @@ class Canvas:
         """Draw these nodes and the edges between them, and say where parents are left out."""
         for node in nodes:
             self._add_node(node, node)
+        inputs = [node for node in nodes if node.op is None]
+        in_a_column = len(nodes) == len(self.graph.nodes) and len(inputs) <= MOST_INPUTS_IN_A_COLUMN
+        cut = edges_to_cut(nodes, in_a_column)
+        if cut:  # So that the whole edges run straight, and the tags give way
+            self.dot.attr("edge", weight="5")
+        if sum(len(node.parents) for node in nodes) > MOST_EDGES_TO_POLISH:
+            self.dot.attr(mclimit="0.1", nslimit="0.5", splines="polyline")
         for node in nodes:
             edges = node.edges()
             shown = [edge for edge in edges if edge[0] in self.ids][:most_edges]
             for parent, partial in shown:
-                self._add_edge(parent, node, partial)
+                self._add_edge(parent, node, partial, is_cut=(parent, node) in cut)
             if len(shown) < len(edges):
                 stub = f"{self.ids[node]}_rest"
                 words = text(f"{len(edges) - len(shown):,} more")
@@ -72,8 +81,7 @@ class Canvas:
                     stub, f"<{words}>", style="rounded,filled,dotted", fontsize="10.5", height="0.3"
                 )
                 self.dot.edge(stub, self.ids[node], style="dotted")
-        inputs = [node for node in nodes if node.op is None]
-        if len(nodes) == len(self.graph.nodes) and len(inputs) <= MOST_INPUTS_IN_A_COLUMN:
+        if in_a_column:
             with self.dot.subgraph(graph_attr={"rank": "source"}) as column:
                 for node in inputs:
                     column.node(self.ids[node])
@@ -140,13 +148,19 @@ class Canvas:
         )
         self.dot.node(self.ids[key], label, id=self.ids[key], **look)
 
-    def _add_edge(self, parent: Value, node: Value, partial: float) -> None:
+    def _add_edge(self, parent: Value, node: Value, partial: float, is_cut: bool) -> None:
+        source = self.ids[parent]
+        if is_cut:  # It starts from a tag with the parent's name, close by.
+            source = f"{source}_for_{self.ids[node]}"
+            look = {"shape": "cds", "style": "filled", "height": "0.35", "width": "0.45"}
+            self.dot.node(source, f"<{text(self.graph.name(parent))}>", **look)
         carried = self.colouring.get(node if self.kind == "adjoint" else parent, 1.0) * partial
         self.dot.edge(
-            self.ids[parent],
+            source,
             self.ids[node],
             f"<{_card(f'<tr><td>{number(partial)}</td></tr>')}>",
             style="solid" if carried else "dashed",
+            weight="1" if is_cut else None,
             **{"class": f"into-{self.ids[node]}"},
         )
 

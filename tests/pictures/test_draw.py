@@ -209,3 +209,14 @@ def test_no_adjoints_show_from_another_graphs_sweep_and_focus_limits_edges():
     assert "adjoint" not in str(ad.table(square + 1))
     wide = ad.sum([square] * 10_000)
     assert len(groups(ad.draw(wide, focus=wide), "edge")) < 20
+
+
+def test_long_edges_start_from_a_tag_when_there_are_many():
+    def chain(rounds):
+        x, v = Value(0.5, label="x"), Value(1.0)
+        for _ in range(rounds):
+            v = v * x + 1
+        return ad.draw(v, max_nodes=200)
+
+    assert chain(5).svg.count(">x</text>") == 1
+    assert chain(70).svg.count(">x</text>") == 70 and chain(70).dot.count("->") == 3 * 70
