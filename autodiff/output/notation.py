@@ -65,7 +65,9 @@ def expression(node: Value, name: Callable[[Value], str]) -> str:
 
     def term(x: Any) -> str:
         if isinstance(x, Value):
-            return name(x) if x in parents else number(x.primal)
+            if x not in parents:
+                return term(x.primal)
+            return bracketed(name(x)) if infix else name(x)
         return f"({number(x)})" if x < 0 and infix else number(x)
 
     kind, symbol = printable(node.op.name), node.op.symbol
@@ -87,6 +89,19 @@ def expression(node: Value, name: Callable[[Value], str]) -> str:
     if node.op is catalogue.sum:
         return abridged(operands, term, " + ")
     return f"{kind}({abridged(operands, term, ', ')})"
+
+
+def bracketed(name: str) -> str:
+    """A name that can stand beside an operator. A label may well be an expression itself.
+
+    >>> [bracketed(name) for name in ("a+b", "2x", "x1", "f(a+b)", "W1[2,3]", "(a+b)")]
+    ['(a+b)', '(2x)', 'x1', 'f(a+b)', 'W1[2,3]', '(a+b)']
+    """
+    outline, removed = name, 1
+    while removed:
+        outline, removed = re.subn(r"\([^()]*\)|\[[^][]*]", "_", outline)
+    is_one_word = all(unicodedata.category(x)[0] in "LMN" or x in "_.′'…" for x in outline)
+    return name if is_one_word and not re.match(r"[0-9.]+[^0-9.]", outline) else f"({name})"
 
 
 def abridged(items: Sequence[Any], write: Callable[[Any], str], joiner: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, SupportsFloat, overload
 from autodiff.core import sweeps
 from autodiff.core.value import Value
 from autodiff.output.files import write_atomically
-from autodiff.output.notation import number
+from autodiff.output.notation import bracketed, number
 from autodiff.pictures import player
 from autodiff.pictures.named_graph import NamedGraph
 from autodiff.pictures.player import Step
@@ -91,10 +91,10 @@ def _reverse(graph: NamedGraph) -> Steps:
     for node in reversed([node for node in graph.nodes if node.op]):
         adjoints.changes = []
         sweeps.reverse_sweep([node], adjoints)
-        name = graph.name(node)
-        lines = [f"{name} = {graph.expression(node)}"]
+        name = bracketed(graph.name(node))
+        lines = [f"{graph.name(node)} = {graph.expression(node)}"]
         for (parent, partial), (before, after) in zip(node.edges(), adjoints.changes, strict=True):
-            target = graph.name(parent)
+            target = bracketed(graph.name(parent))
             lines.append(
                 f"adjoint of {target} += adjoint of {name} × ∂{name}/∂{target}:"
                 f"  {number(before)} + {_product(adjoints[node], partial)} = {number(after)}"
@@ -114,11 +114,12 @@ def _forward(graph: NamedGraph, direction: Mapping[Value, SupportsFloat]) -> Ste
     seed, taken = Step(graph.root, zeros | tangents, [start]), []
     for node in [node for node in graph.nodes if node.op]:
         sweeps.forward_sweep([node], tangents)
-        name, edges = graph.name(node), node.edges()
-        rule = [f"∂{name}/∂{graph.name(x)} × tangent of {graph.name(x)}" for x, _ in edges]
+        name, edges = bracketed(graph.name(node)), node.edges()
+        parents = [bracketed(graph.name(parent)) for parent, _ in edges]
+        rule = [f"∂{name}/∂{x} × tangent of {x}" for x in parents]
         numbers = [_product(partial, tangents[parent]) for parent, partial in edges]
         lines = [
-            f"{name} = {graph.expression(node)}",
+            f"{graph.name(node)} = {graph.expression(node)}",
             f"tangent of {name} = {' + '.join(rule) or 0}",
             f"= {' + '.join(numbers) or 0} = {number(tangents[node])}",
         ]
