@@ -34,6 +34,8 @@ class Canvas:
         self.scale = Scale(self.colouring.values())
         self.number_width = 1  # In points, at least. The player needs room for numbers to come.
         self.ids: dict[object, str] = {}
+        self._values: dict[Value, str] = {}
+        self._warning = ""
         font = {"fontname": Picture.FONT, "fontcolor": INK}
         self.dot = graphviz.Digraph(
             graph_attr=font
@@ -60,6 +62,7 @@ class Canvas:
 
     def add_nodes(self, nodes: Sequence[Value], most_edges: int | None = None) -> None:
         """Draw these nodes and the edges between them, and say where parents are left out."""
+        self._values, self._warning = self.graph.values(nodes)
         for node in nodes:
             self._add_node(node, node)
         inputs = [node for node in nodes if node.op is None]
@@ -89,6 +92,8 @@ class Canvas:
     def add_parts(self, parts: Sequence[Part], edges: Sequence[tuple[Part, Part]]) -> None:
         """Draw a folded graph."""
         self.dot.attr(ranksep="0.3")
+        alone = [part.nodes[0] for part in parts if len(part.nodes) == 1]
+        self._values, self._warning = self.graph.values(alone)
         for part in parts:
             if len(part.nodes) == 1:
                 self._add_node(part, part.nodes[0])
@@ -98,10 +103,15 @@ class Canvas:
             weight = "1" if source.nodes[0].op is None else "10"  # Keeps the main line straight.
             self.dot.edge(self.ids[source], self.ids[target], weight=weight)
 
-    def finish(self, note: str = "") -> Picture:
-        """The picture, with a legend and a note underneath."""
+    def point_at(self, node: Value) -> None:
+        """Outline a node that has been drawn."""
+        self.dot.node(self.ids[node], color=INK, penwidth="3")
+
+    def finish(self, *notes: str) -> Picture:
+        """The picture, with a legend and some notes underneath."""
         rows = [self._legend()] if self.kind else []
-        rows += [f'<td width="{5 * len(note)}">{text(note, 300)}</td>'] if note else []
+        for note in filter(None, [*notes, self._warning]):
+            rows.append(f'<td width="{5 * len(note)}">{text(note, 300)}</td>')
         if rows:
             cards = "".join(f"<tr><td>{_card(f'<tr>{row}</tr>')}</td></tr>" for row in rows)
             self.dot.attr(label=f'<<table border="0"><tr><td height="8"></td></tr>{cards}</table>>')
@@ -114,10 +124,14 @@ class Canvas:
             terms = re.split(r" (?=\+ )", self.graph.expression(node))
             joiner = "<br/>" if sum(map(len, terms)) > LONGEST_LINE else " "
             heading += " = " + joiner.join(text(term, 100) for term in terms)
-        rows = [("value", number(node.primal))]
-        rows += [(kind, number(numbers[node])) for kind, numbers in self.derivatives.items()]
-        fill = self.scale.fill(self.colouring[node]) if self.kind else PAPER
-        self._add_box(key, heading, rows, fillcolor=fill)
+        rows = [("value", self._values[node])]
+        rows += [(kind, number(xs[node])) for kind, xs in self.derivatives.items() if node in xs]
+        if node in self.colouring:
+            self._add_box(key, heading, rows, fillcolor=self.scale.fill(self.colouring[node]))
+        elif self.kind:  # The sweep has yet to reach it.
+            self._add_box(key, heading, rows, style="rounded,filled,dotted")
+        else:
+            self._add_box(key, heading, rows, fillcolor=PAPER)
 
     def _add_part(self, part: Part) -> None:
         last = max(part.nodes, key=by_index)
@@ -154,7 +168,7 @@ class Canvas:
             source = f"{source}_for_{self.ids[node]}"
             look = {"shape": "cds", "style": "filled", "height": "0.35", "width": "0.45"}
             self.dot.node(source, f"<{text(self.graph.name(parent))}>", **look)
-        carried = self.colouring.get(node if self.kind == "adjoint" else parent, 1.0) * partial
+        carried = self.colouring.get(parent if self.kind == "tangent" else node, 1.0) * partial
         self.dot.edge(
             source,
             self.ids[node],

@@ -1,7 +1,13 @@
 """What a table and a picture both need to know about a graph."""
 
+import math
+from collections.abc import Sequence
+
+from autodiff.core.backstage import shortcuts
 from autodiff.core.value import Value
-from autodiff.output.notation import expression, inputs_first, namer
+from autodiff.errors import DomainError
+from autodiff.output.notation import expression, inputs_first, namer, number
+from autodiff.pictures.changes import changes_among
 
 
 class NamedGraph:
@@ -19,13 +25,32 @@ class NamedGraph:
         self.name = namer(self.nodes)
 
     def derivatives(self) -> dict[str, dict[Value, float]]:
-        """Each node's tangent and adjoint, as far as those sweeps have run."""
+        """Each node's tangent and adjoint, as far as those sweeps have run, and any other `.grad`."""
         found = {}
         if self.root.tangent is not None:
             found["tangent"] = {node: node.tangent or 0.0 for node in self.nodes}
         if self.root.grad:  # Other nodes may hold what is left over from another graph's sweep.
-            found["adjoint"] = {node: node.grad for node in self.nodes}
+            found |= self._adjoints_and_grads()
         return found
+
+    def _adjoints_and_grads(self) -> dict[str, dict[Value, float]]:
+        """A `.grad` passes for the adjoint only if it is that. A leaf's adds up many sweeps."""
+        grads = {node: node.grad for node in self.nodes}
+        try:
+            adjoints = shortcuts.adjoints_of(self.root)
+        except DomainError:
+            return {".grad": grads}
+        others = {x: grad for x, grad in grads.items() if not math.isclose(grad, adjoints[x])}
+        if any(node.op or not grad for node, grad in others.items()):  # No sweep left it so.
+            return {".grad": grads}
+        return {".grad": others, "adjoint": adjoints} if others else {"adjoint": adjoints}
+
+    def values(self, nodes: Sequence[Value]) -> tuple[dict[Value, str], str]:
+        """Each of these nodes' value as text, and a note if any was set since it was used."""
+        changes = changes_among(nodes)
+        texts = {x: number(x.primal) + (f" ({changes[x]})" if x in changes else "") for x in nodes}
+        note = "A .data has changed since this graph was recorded. The rest is as it was then."
+        return texts, note if changes else ""
 
     def count_edges(self) -> int:
         """How many edges the graph has."""

@@ -66,19 +66,23 @@ def table(root: Value, max_rows: int = MOST_ROWS) -> Table:
     derivatives = graph.derivatives()
     headings = ["node", "expression", "value", "local partials", *derivatives]
 
+    count = len(graph.nodes)
+    first, last = graph.nodes, []
+    if count > max_rows:
+        first, last = graph.nodes[: max_rows // 2], graph.nodes[count - (max_rows + 1) // 2 :]
+    values, note = graph.values(first + last)
+
     def row(node: Value) -> list[str]:
         partials = abridged(
             node.edges(), lambda edge: f"{graph.name(edge[0])}: {number(edge[1])}", ", "
         )
-        cells = [graph.name(node), graph.expression(node), number(node.primal), partials]
-        return cells + [number(numbers[node]) for numbers in derivatives.values()]
+        cells = [graph.name(node), graph.expression(node), values[node], partials]
+        return cells + [number(xs[node]) if node in xs else "" for xs in derivatives.values()]
 
-    count = len(graph.nodes)
     if count <= max_rows:
-        return Table([headings, *map(row, graph.nodes)])
-    first, last = graph.nodes[: max_rows // 2], graph.nodes[count - (max_rows + 1) // 2 :]
+        return Table([headings, *map(row, first)], note)
     return Table(
         [headings, *map(row, first), ["…"] * len(headings), *map(row, last)],
-        f"{count - max_rows:,} of {count:,} nodes are left out. "
-        f"For all of them: ad.table(root, max_rows={count})",
+        f"{note} {count - max_rows:,} of {count:,} nodes are left out. ".lstrip()
+        + f"For all of them: ad.table(root, max_rows={count})",
     )
