@@ -5,12 +5,14 @@ import itertools
 from collections.abc import Iterator
 
 from autodiff.core.backstage import seam
+from autodiff.core.backstage.node import by_index
 from autodiff.core.value import Value
 from autodiff.output.notation import number, printable
 from autodiff.pictures.canvas import Canvas
 from autodiff.pictures.fold import fold
 from autodiff.pictures.named_graph import NamedGraph
 from autodiff.pictures.picture import Picture, can_render
+from autodiff.pictures.player import Step
 
 MOST_NODES = 64
 MOST_NODES_EVER = 500  # Graphviz takes minutes over more.
@@ -19,16 +21,21 @@ NODES_IN_FOCUS = 12
 NODES_IN_A_PREVIEW = 20
 
 
-def draw(root: Value, *, focus: Value | str | None = None, max_nodes: int = MOST_NODES) -> Picture:
+def draw(
+    root: Value | Step, *, focus: Value | str | None = None, max_nodes: int = MOST_NODES
+) -> Picture:
     """A picture of a graph: each node's name, expression, value and adjoint; each edge's partial.
 
     A graph of more than `max_nodes` nodes is folded into a summary. To open a part of it, give a
     node or its name as `focus`: that draws the node and its nearest ancestors.
+    Given one of `ad.steps`, it draws the graph as that step leaves it.
 
     >>> x = Value(3.0, label="x")
     >>> "x * x" in draw(x * x).svg
     True
     """
+    if isinstance(root, Step):
+        return _draw_step(root, focus, max_nodes)
     graph = NamedGraph(root)
     canvas = Canvas(graph, graph.derivatives())
     count = len(graph.nodes)
@@ -56,6 +63,25 @@ def draw(root: Value, *, focus: Value | str | None = None, max_nodes: int = MOST
         f"{count:,} nodes, folded into {len(parts)} boxes. "
         f"To open one, name a node in it: ad.draw(root, focus={example!r})"
     )
+
+
+def _draw_step(step: Step, focus: Value | str | None, max_nodes: int) -> Picture:
+    graph = NamedGraph(max(step.state, key=by_index))
+    if step.kind == "adjoint":
+        done = [node for node in graph.nodes if node.index >= step.node.index]
+        reached = {graph.root, *(parent for node in done for parent in node.parents)}
+    else:
+        reached = {x for x in graph.nodes if x.op is None or x.index <= step.node.index}
+    canvas = Canvas(graph, {step.kind: {node: step.state[node] for node in reached}})
+    nodes = graph.nodes
+    if focus is not None or len(nodes) > max_nodes:  # A folded picture could not show the step.
+        centre = step.node if focus is None else _find(graph, focus)
+        near = set(itertools.islice(_nearest_first(centre, breadth=4), NODES_IN_FOCUS))
+        nodes = [node for node in nodes if node in near]
+    canvas.add_nodes(nodes)
+    if step.node in canvas.ids:
+        canvas.point_at(step.node)
+    return canvas.finish(*step.lines)
 
 
 def preview_as_svg(value: Value) -> str | None:

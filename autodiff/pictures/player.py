@@ -25,11 +25,13 @@ class Step:
         node: The node whose turn it is.
         state: Every node's adjoint or tangent after this step, indexed by node.
         lines: The node's expression, and then the chain rule with this step's numbers in it.
+        kind: What the state holds: "adjoint" or "tangent".
     """
 
     node: Value
     state: dict[Value, float]
     lines: list[str]
+    kind: str = "adjoint"
 
     def __repr__(self) -> str:
         return for_stdout("\n    ".join(self.lines))

@@ -123,7 +123,7 @@ def _forward(graph: NamedGraph, direction: Mapping[Value, SupportsFloat]) -> Ste
             f"tangent of {name} = {' + '.join(rule) or 0}",
             f"= {' + '.join(numbers) or 0} = {number(tangents[node])}",
         ]
-        taken.append(Step(node, zeros | tangents, lines))
+        taken.append(Step(node, zeros | tangents, lines, "tangent"))
     return Steps(graph, "tangent", seed, taken)
 
 
