@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, SupportsFloat
 
 from autodiff.core import sweeps
-from autodiff.core.backstage import seam, shortcuts
+from autodiff.core.backstage import faults, seam, shortcuts
 from autodiff.core.backstage.identity import IdentityList
 from autodiff.core.dual import Dual
 from autodiff.core.operation import Operation
@@ -58,6 +58,15 @@ class Value(shortcuts.QuickNode):
         # The shortcut is `sweeps.adjoints_of`, but faster.
         for node, adjoint in shortcuts.adjoints_of(self).items():
             node.adjoint = node.adjoint + adjoint if node.op is None else adjoint
+
+    def propagate(self) -> None:
+        """One step of `backward`, by hand: add `.grad` × the local partial to each parent's."""
+        seam.look("calls propagate()", "use backward()")
+        adjoints = {node: node.grad for node in (self, *self.parents)}
+        sweeps.reverse_sweep([self], adjoints)
+        faults.check_adjoints([*self.parents, self], adjoints)
+        for parent in self.parents:
+            parent.grad = adjoints[parent]
 
     def forward(self, direction: Mapping[Value, SupportsFloat]) -> Dual:
         """Run the forward sweep from `{leaf: tangent}`. It sets `.tangent` on every node."""

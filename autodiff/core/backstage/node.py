@@ -35,6 +35,13 @@ class Fan:
             adjoints[parent] += adjoint * partial
 
 
+def _from_micrograd(name: str, ours: str) -> property:
+    def refuse(*_: object) -> NoReturn:
+        raise AttributeError(f"{name} is micrograd's. Here, use {ours}")
+
+    return property(refuse, refuse)
+
+
 class Node(Scalar):
     """The storage of a `Value`, whose docstring describes the parts."""
 
@@ -168,6 +175,10 @@ class Node(Scalar):
         return list(zip(self._x.parents, self._x.partials, strict=True)) if self.op else []
 
     # Towards Python and notebooks
+
+    _prev = _from_micrograd("_prev", "v.parents")
+    _op = _from_micrograd("_op", "v.op.name; a leaf's op is None")
+    _backward = _from_micrograd("_backward", "v.propagate(), or ad.primitive for a new operation")
 
     def __index__(self) -> NoReturn:
         seam.look("uses a Value as an integer", "use ad.pick(xs, index)")
