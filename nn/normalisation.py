@@ -31,7 +31,7 @@ class LayerNorm(_Normalisation):
         """One vector, or each of a list of vectors, normalised."""
         x = as_list(x)
         if is_nested(x):
-            return ad.map(self, x)
+            return list(ad.map(self, x))
         x = as_vector(x, len(self.gain), self)
         mean = ad.mean(x)
         deviations = [number - mean for number in x]

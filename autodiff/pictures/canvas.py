@@ -105,7 +105,7 @@ class Canvas:
 
     def point_at(self, node: Value) -> None:
         """Outline a node that has been drawn."""
-        self.dot.node(self.ids[node], color=INK, penwidth="3")
+        self.dot.node(self.ids[node], color=colours.PURPLE, penwidth="4")
 
     def finish(self, *notes: str) -> Picture:
         """The picture, with a legend and some notes underneath."""

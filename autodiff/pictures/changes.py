@@ -6,7 +6,9 @@ So each operation is applied again, to see whether it still gives what the node 
 import math
 from collections.abc import Iterable, Sequence
 
+from autodiff.core import catalogue
 from autodiff.core.backstage.coercion import number_in
+from autodiff.core.operation import Variadic
 from autodiff.core.value import Value
 from autodiff.errors import DomainError
 
@@ -20,7 +22,7 @@ def changes_among(nodes: Iterable[Value]) -> dict[Value, str]:
     cleared = set[Value]()
     for node in operations if untrue else ():
         cleared.update(_vouched_for(node))
-    changes = {}
+    changes: dict[Value, str] = {}
     for node in untrue:
         values = [x for x in node.operands if isinstance(x, Value) and x not in cleared]
         # Updates go to leaves. Only if no leaf can be at fault was an inner node set.
@@ -61,5 +63,4 @@ def _floats(node: Value) -> list[float]:
 
 def _is_compiled_call(node: Value) -> bool:
     """Such a node shows no arithmetic, and has no function of floats to apply."""
-    assert node.op is not None
-    return not node.op.rules and not hasattr(node.op, "rule")
+    return isinstance(node.op, Variadic) and not catalogue.has(node.op)

@@ -25,7 +25,7 @@ class NamedGraph:
         self.name = namer(self.nodes)
 
     def derivatives(self) -> dict[str, dict[Value, float]]:
-        """Each node's tangent and adjoint, as far as those sweeps have run, and any other `.grad`."""
+        """Each node's tangent and adjoint, as far as those sweeps have run; or else its `.grad`."""
         found = {}
         if self.root.tangent is not None:
             found["tangent"] = {node: node.tangent or 0.0 for node in self.nodes}
