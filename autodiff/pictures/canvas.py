@@ -75,8 +75,8 @@ class Canvas:
         for node in nodes:
             edges = node.edges()
             shown = [edge for edge in edges if edge[0] in self.ids][:most_edges]
-            for parent, partial in shown:
-                self._add_edge(parent, node, partial, is_cut=(parent, node) in cut)
+            for i, (parent, partial) in enumerate(shown):
+                self._add_edge(parent, node, i, partial, is_cut=(parent, node) in cut)
             if len(shown) < len(edges):
                 stub = f"{self.ids[node]}_rest"
                 words = text(f"{len(edges) - len(shown):,} more")
@@ -162,20 +162,21 @@ class Canvas:
         )
         self.dot.node(self.ids[key], label, id=self.ids[key], **look)
 
-    def _add_edge(self, parent: Value, node: Value, partial: float, is_cut: bool) -> None:
+    def _add_edge(self, parent: Value, node: Value, i: int, partial: float, is_cut: bool) -> None:
         source = self.ids[parent]
         if is_cut:  # It starts from a tag with the parent's name, close by.
             source = f"{source}_for_{self.ids[node]}"
             look = {"shape": "cds", "style": "filled", "height": "0.35", "width": "0.45"}
-            self.dot.node(source, f"<{text(self.graph.name(parent))}>", **look)
+            self.dot.node(source, f"<{text(self.graph.name(parent))}>", id=source, **look)
         carried = self.colouring.get(parent if self.kind == "tangent" else node, 1.0) * partial
+        cell = f'<td width="{self.number_width * 2 // 3 or 1}">{number(partial)}</td>'
         self.dot.edge(
             source,
             self.ids[node],
-            f"<{_card(f'<tr><td>{number(partial)}</td></tr>')}>",
+            f"<{_card(f'<tr>{cell}</tr>')}>",
             style="solid" if carried else "dashed",
             weight="1" if is_cut else None,
-            **{"class": f"into-{self.ids[node]}"},
+            id=f"{self.ids[node]}_{i}",
         )
 
     def _legend(self) -> str:

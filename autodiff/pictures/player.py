@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from autodiff.core import catalogue
 from autodiff.core.backstage.printing import for_stdout
 from autodiff.core.value import Value
-from autodiff.output.notation import number
+from autodiff.pictures import colours
 from autodiff.pictures.canvas import Canvas
-from autodiff.pictures.colours import PAPER, Scale
+from autodiff.pictures.formula import formula
 from autodiff.pictures.named_graph import NamedGraph
+from autodiff.pictures.screenplay import Screenplay
+from autodiff.pictures.spellings import JAVASCRIPT
 
-POINTS_A_DIGIT = 7
+ROOM_FOR_A_NUMBER = 57  # In points
+SCRIPTS = ["player-numbers.js", "player-drawing.js", "player-camera.js", "player.js"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,44 +41,26 @@ class Step:
         return for_stdout("\n    ".join(self.lines))
 
 
-def fragment(graph: NamedGraph, kind: str, frames: Sequence[Step]) -> str:
-    """A player to put in any page. The first frame is the seed, and each other is a step."""
-    canvas = Canvas(graph, {kind: frames[-1].state})
-    every_number = [x for frame in frames for x in frame.state.values()]
-    canvas.scale = Scale(every_number)
-    canvas.number_width = POINTS_A_DIGIT * max(len(number(x)) for x in set(every_number))
+def fragment(graph: NamedGraph, seeds: Mapping[Value, float] | None, last: Step) -> str:
+    """A player to put in any page: of the forward sweep from `seeds`, or else the reverse one."""
+    kind = "adjoint" if seeds is None else "tangent"
+    graph = _Changing(graph.root)
+    canvas = Canvas(graph, {kind: last.state})
+    canvas.number_width = ROOM_FOR_A_NUMBER
     canvas.add_nodes(graph.nodes)
     picture = canvas.finish()
-
-    # The script is sent only what changes at each step. A node not yet reached stays pale.
-    start = [graph.root] if kind == "adjoint" else [node for node in graph.nodes if node.op is None]
-    script_frames = []
-    for frame in frames:
-        is_seed = frame is frames[0]
-        if is_seed:
-            changed = start
-        elif kind == "adjoint":
-            changed = list(frame.node.parents)
-        else:
-            changed = [frame.node]
-        script_frames.append(
-            {
-                "node": None if is_seed else canvas.ids[frame.node],
-                "lines": frame.lines,
-                "changes": {
-                    canvas.ids[node]: [
-                        number(frame.state[node]),
-                        canvas.scale.fill(frame.state[node]),
-                    ]
-                    for node in changed
-                },
-            }
-        )
-    data = {
+    data = Screenplay(graph, seeds).as_data() | {
+        "kind": kind,
+        "title": formula(graph),
         "svg": picture.svg,
-        "frames": script_frames,
-        "blank": ["0", PAPER],
         "style": _asset("player.css"),
+        "colours": {
+            "positive": colours.BLUE,
+            "negative": colours.ORANGE,
+            "zero": colours.ZERO,
+            "paper": colours.PAPER,
+            "decades": colours.DECADES,
+        },
     }
     # With no "<" left in the data, no label can close its element.
     safe_json = json.dumps(data).replace("<", "\\u003c")
@@ -85,7 +71,7 @@ def fragment(graph: NamedGraph, kind: str, frames: Sequence[Step]) -> str:
         "<p>This is the finished sweep. To step through it, run or trust this notebook, "
         "or allow scripts.</p>\n"
         f'<script type="application/json">{safe_json}</script>\n'
-        f"<script>\n{_asset('player.js')}</script>\n</div>"
+        f"<script>\n{_script()}</script>\n</div>"
     )
 
 
@@ -96,8 +82,24 @@ def page(player: str) -> str:
         '<meta name="viewport" content="width=device-width">\n'
         '<meta name="color-scheme" content="light dark">\n<link rel="icon" href="data:,">\n'
         "<title>The chain rule, step by step</title>\n"
-        f"</head>\n<body>\n{player}\n</body>\n</html>\n"
+        f'</head>\n<body class="autodiff-page">\n{player}\n</body>\n</html>\n'
     )
+
+
+class _Changing(NamedGraph):
+    """A graph whose inputs may change, so that no expression may quote a node's value."""
+
+    def expression(self, node: Value) -> str:
+        if node.op is catalogue.stop_gradient:
+            (operand,) = node.operands
+            return f"stop_gradient({self.name(operand) if operand in set(self.nodes) else '…'})"
+        return super().expression(node)
+
+
+def _script() -> str:
+    spellings = "".join(f"  {json.dumps(name)}: {code},\n" for name, code in JAVASCRIPT.items())
+    parts = [f"const SPELLINGS = {{\n{spellings}}};\n", *map(_asset, SCRIPTS)]
+    return "{\n" + "\n".join(parts) + "}\n"  # A block, as a page may hold several players.
 
 
 def _asset(name: str) -> str:
