@@ -54,7 +54,7 @@ def reverse_step(
         return f"adjoint of {target} += adjoint of {name} × ∂{name}/∂{target}"
 
     if brief:
-        lines.append(f"{rule('□')}, for each □:")
+        lines.append(f"{rule('u')}, for each u:")
     for parent, partial, (before, after) in zip(node.parents, partials, changes, strict=True):
         target = _term(graph, parent)
         lines.append(
@@ -81,7 +81,7 @@ def forward_step(
     name = _term(graph, node)
     rule = [f"∂{name}/∂{_term(graph, x)} × tangent of {_term(graph, x)}" for x in node.parents]
     if brief:
-        rule = [f"the sum of ∂{name}/∂□ × tangent of □, over each parent □"]
+        rule = [f"the sum of ∂{name}/∂u × tangent of u, over each parent u"]
     numbers = [" × ".join(map(_factor, term)) for term in terms]
     return [
         _heading(graph, node),

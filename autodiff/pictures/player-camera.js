@@ -4,7 +4,8 @@ const makeCamera = (svg) => {
   const LARGEST = 1.9;
   const MARGIN = 8;
   const drawing = svg.querySelector("g.graph");
-  drawing.removeAttribute("transform");
+  svg.removeAttribute("viewBox");
+  let whole = null; // The box around the drawing, which can be measured only once it shows.
   let centre = [0, 0];
   let scale = 1;
   let chosenScale = null; // Until the reader zooms, the camera chooses.
@@ -31,14 +32,14 @@ const makeCamera = (svg) => {
   const middle = (box) => box.map(([low, high]) => (low + high) / 2);
   const shoot = () => {
     const [width, height] = pixels().map((size) => size / scale);
-    const corner = `${centre[0] - width / 2} ${centre[1] - height / 2}`;
-    svg.setAttribute("viewBox", `${corner} ${width} ${height}`);
+    const shift = `${width / 2 - centre[0]} ${height / 2 - centre[1]}`;
+    drawing.setAttribute("transform", `scale(${scale}) translate(${shift})`);
   };
 
   // Show a node, with as much of its neighbours as there is room for.
   const follow = (node, neighbours) => {
     if (!svg.clientWidth || !svg.clientHeight) return; // A notebook has hidden this output.
-    const whole = boxAround([drawing]);
+    whole ??= boxAround([...drawing.querySelectorAll("path, polygon")]);
     const readable = Math.min(READABLE, scaleToFit(boxAround([node])));
     scale = chosenScale ?? clamp(scaleToFit(whole), readable, LARGEST);
     const near = boxAround([node, ...neighbours]);
@@ -51,17 +52,15 @@ const makeCamera = (svg) => {
     shoot();
   };
   const zoom = (factor) => {
-    const smallest = Math.min(READABLE, scaleToFit(boxAround([drawing])));
+    const smallest = Math.min(READABLE, scaleToFit(whole));
     scale = chosenScale = clamp(scale * factor, smallest, 5);
     shoot();
   };
   const pan = (...by) => {
-    const whole = boxAround([drawing]);
     centre = centre.map((x, i) => clamp(x + by[i] / scale, ...whole[i]));
     shoot();
   };
   const fitAll = () => {
-    const whole = boxAround([drawing]);
     scale = chosenScale = Math.min(LARGEST, scaleToFit(whole));
     centre = middle(whole);
     shoot();

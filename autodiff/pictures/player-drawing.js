@@ -1,3 +1,8 @@
+// Laying text out is the slow part of a step, so text that stays the same is left alone.
+const setText = (element, words) => {
+  if (element.textContent !== words) element.textContent = words;
+};
+
 // Takes Graphviz's drawing apart, into the pieces that change from step to step.
 const takeApart = (svg, nodes) => {
   svg.removeAttribute("width");
@@ -18,6 +23,7 @@ const takeApart = (svg, nodes) => {
     text.setAttribute("x", middle);
     text.setAttribute("text-anchor", "middle");
     const write = (words) => {
+      if (card.hasAttribute("x") && text.textContent === words) return;
       const width = words ? 6 * words.length + 6 : 0;
       text.textContent = words;
       card.setAttribute("x", middle - width / 2);
@@ -43,7 +49,8 @@ const takeApart = (svg, nodes) => {
       edge.dataset.edge = `${place} ${i}`;
       // A long edge starts from a tag with the parent's name.
       const tag = svg.querySelector(`[id="n${parent}_for_n${place}"]`);
-      return { ...takeEdge(edge), source: tag ?? svg.querySelector(`[id="n${parent}"]`) };
+      const source = tag ?? svg.querySelector(`[id="n${parent}"]`);
+      return { ...takeEdge(edge), source: source.querySelector("path, polygon") };
     });
     return { group, outline, value, derivative, edges };
   });

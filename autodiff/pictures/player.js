@@ -42,7 +42,7 @@ const bringToLife = (player, data) => {
   const acts = player.querySelectorAll(".act");
   const boxes = takeApart(svg, nodes);
   const camera = makeCamera(svg);
-  svg.classList.toggle("dense", boxes.flatMap((box) => box.edges).length > 1.25 * boxes.length + 10);
+  svg.classList.toggle("dense", nodes.some((node) => node.parents.length > 4));
   part(".title").textContent = data.title;
 
   const strict = new Set(nodes.flatMap((node) => [node.value, ...node.partials]));
@@ -74,8 +74,8 @@ const bringToLife = (player, data) => {
     nodes.forEach((node, place) => {
       const { group, outline, value, derivative, edges } = boxes[place];
       const known = node.isInput || evaluated.has(place);
-      value.textContent = known ? written(numbers[node.value]) : "";
-      derivative.textContent = sweeping ? written(derivativeOf(place)) : "";
+      setText(value, known ? written(numbers[node.value]) : "");
+      setText(derivative, sweeping ? written(derivativeOf(place)) : "");
       outline.style.fill = sweeping ? fillFor(derivativeOf(place), largest, colours) : colours.paper;
       group.classList.toggle("unreached", sweeping ? !(place in reached) : !known);
       group.classList.toggle("current", place === frame.node);
@@ -119,7 +119,7 @@ const bringToLife = (player, data) => {
     const first = frames[step + 1]?.node ?? 0;
     const seeded = isReverse ? Object.keys(changes)[0] : undefined;
     const place = node ?? seeded ?? nodes[first].parents[0] ?? 0;
-    camera.follow(boxes[place].group, boxes[place].edges.map((edge) => edge.source));
+    camera.follow(boxes[place].outline, boxes[place].edges.map((edge) => edge.source));
   };
   // Room for the longest step, within reason, so that the graph stays put.
   const fitTheWindow = () => {
