@@ -24,6 +24,7 @@ from autodiff.functions.loops import map, scan
 from autodiff.functions.many import assign, dot, logsumexp, max, mean, pick, sum, where
 from autodiff.functions.primitive import primitive
 from autodiff.functions.rows import Rows
+from autodiff.functions.scopes import scope
 from autodiff.functions.state import Buffer, Leaves, normal, uniform
 from autodiff.functions.tracer import is_known
 from autodiff.output.files import write_atomically
@@ -99,6 +100,7 @@ __all__ = [
     "primitive",
     "row_by_row",
     "scan",
+    "scope",
     "steps",
     "sum",
     "table",

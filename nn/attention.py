@@ -20,6 +20,7 @@ class SelfAttention(Module):
     """
 
     heads = 1
+    is_one_box = True
 
     def __init__(
         self, dim: int, causal: bool = False, heads: int = 1, *, init: Init = None, rng: Rng = None

@@ -22,6 +22,8 @@ class Conv2d(Module):
     (4, 6, 6)
     """
 
+    is_one_box = True
+
     def __init__(
         self,
         in_channels: int,

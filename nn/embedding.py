@@ -58,6 +58,9 @@ class Embedding(Module):
         """The vectors' `.grad`, of shape (count, dim)."""
         return grad_of(self.table)
 
+    def _symbols(self) -> dict[str, Any]:
+        return {"E": self.table}
+
     def _state(self) -> dict[str, Any]:
         return {"weight": np.array(self.table, object), **vars(self), "table": None}
 

@@ -11,8 +11,10 @@ from nn import checks, targets
 from nn.arrays import as_list, entry_at, is_nested
 from nn.contents import Contents, Part, leaves_in
 from nn.module import Module
+from nn.scopes import scoped
 
 
+@scoped
 def squared_error(z: Any, y: Any) -> Any:
     """½‖z − y‖², for a number, a vector or an array.
 
@@ -29,6 +31,7 @@ def squared_error(z: Any, y: Any) -> Any:
     return 0.5 * ad.dot(errors, errors)
 
 
+@scoped
 def softmax(z: Any) -> list[Any]:
     """The probabilities exp(z_i) / Σ exp(z)."""
     weights = [ad.exp(x) for x in _shifted(z)]
@@ -43,6 +46,7 @@ def log_softmax(z: Any) -> list[Any]:
     return [x - log_total for x in shifted]
 
 
+@scoped
 def cross_entropy(z: Any, y: Any, *, ignore: float | None = None) -> Any:
     """−log softmax(z)[y] for a class index y, or −Σ y_i log softmax(z)_i for probabilities.
 
@@ -68,6 +72,7 @@ def _cross_entropy(z: list[Any], y: list[Any]) -> Any:
     return _log_total(shifted) - entry_at(shifted, index)
 
 
+@scoped
 def binary_cross_entropy(z: Any, y: Any) -> Any:
     """The cross-entropy of the probability sigmoid(z), for a target y from 0 to 1.
 
@@ -91,12 +96,14 @@ def _binary_cross_entropy(z: list[Any], y: list[Any]) -> Any:
     return ad.sum(list(map(term, z, y)))
 
 
+@scoped
 def hinge(z: Any, y: Any) -> Any:
     """max(0, 1 − y·z), for the label y = −1 or 1."""
     y = targets.label(y, (-1, 1), "hinge takes the label -1 or 1 (from 0 and 1, use 2 * y - 1)")
     return ad.relu(1 - entry_at([-1.0, 1.0], (y + 1) / 2) * _single(z, "hinge"))
 
 
+@scoped
 def weight_decay(model: Module, lam: float) -> Any:
     """(λ/2) Σ w², over the model's weights and not its biases. See `Module.no_decay`."""
     weights = weights_of(model) or [Value(0.0)]

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from autodiff import IdentityList, Leaves, Rows, Value
-from nn import frames, modes, storage
+from nn import frames, modes, names, storage
 from nn.arrays import as_rows
 from nn.contents import Contents, Modules, Walkable, note_computed_values
 from nn.initialisation import activation_name, is_operation
 from nn.optimisers import Optimizer
+from nn.scopes import scoped_method
 
 # Where `fit` and `predict` keep what they compiled. The compiler watches no attribute named so.
 PROGRAMS = "__programs__"
@@ -48,9 +51,11 @@ class Module(Walkable):
         no_train: The names of the attributes whose leaves are saved, but are no parameters.
         no_decay: The names of the attributes that weight decay leaves out. If it is None, those
             named like a bias or a gain are left out.
+        is_one_box: Whether a folded picture keeps the modules inside it out of sight.
     """
 
     training = True
+    is_one_box = False
     columns: tuple[str, ...] | None = None
     _always_leaves: tuple[str, ...] = ()  # Attributes that must never hold a computed Value
 
@@ -59,6 +64,9 @@ class Module(Walkable):
         for name in ("__init__", "__post_init__"):
             if name in vars(cls):
                 setattr(cls, name, _noting_computed_values(vars(cls)[name]))
+        for name in ("__call__", "batch", "_rows_through"):
+            if inspect.isfunction(vars(cls).get(name)):
+                setattr(cls, name, scoped_method(vars(cls)[name]))
 
     def __post_init__(self, *_: Any) -> None:
         """The end of the `__init__` of a subclass that is a dataclass."""
@@ -68,6 +76,7 @@ class Module(Walkable):
         """The output for one example."""
         raise NotImplementedError(f"{type(self).__name__} must define __call__(self, x)")
 
+    @scoped_method
     def batch(self, rows: Iterable[Any]) -> list[Any]:
         """The outputs for a training batch. A training `BatchNorm` inside sees all the rows."""
         examples = as_rows(frames.by_name(rows, frames.columns_of(self)))
@@ -113,6 +122,14 @@ class Module(Walkable):
         Contents(self).check()
         storage.load(path, self, optimizer)
         return self
+
+    def names_of_parts(self, counts: Counter[str]) -> Iterator[names.Named]:
+        """What pictures call its modules and its leaves. `counts` numbers the layers."""
+        return names.names_of_parts(self, counts)
+
+    def _symbols(self) -> dict[str, Any]:
+        """Its parameters, by the textbook's letters."""
+        return {}
 
     def _state(self) -> dict[str, Any]:
         """What to save, by name."""

@@ -20,6 +20,9 @@ class _Normalisation(Module):
         self.bias = [Value(0.0) for _ in range(dim)]
         self.eps = checks.amount("eps", eps)
 
+    def _symbols(self) -> dict[str, Any]:
+        return {"γ": self.gain, "β": self.bias}
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.gain)})"
 

@@ -72,6 +72,9 @@ class Neuron(Module):
             watch(self, z, h)
         return h
 
+    def _symbols(self) -> dict[str, Any]:
+        return {"w": self.w, "b": self.b}
+
     def _activation_names(self) -> dict[str, str]:
         return {**super()._activation_names(), "activation": activation_name(self.activation)}
 
@@ -147,6 +150,9 @@ class Layer(Module):
         weights = np.fromiter((w for neuron in self.neurons for w in neuron.w), object)
         biases = np.fromiter((neuron.b for neuron in self.neurons), object)
         return {"weight": weights.reshape(len(biases), -1), "bias": biases}
+
+    def _symbols(self) -> dict[str, Any]:
+        return {"W": [n.w for n in self.neurons], "b": [n.b for n in self.neurons]}
 
     def _state(self) -> dict[str, Any]:
         # Whatever else the neurons hold, such as an activation with a parameter, is an indirect

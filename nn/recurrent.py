@@ -25,6 +25,7 @@ class Recurrent(Module):
     """
 
     cell: Layer
+    is_one_box = True
     vectors = 1  # In the state
 
     def __init__(self, nin: int, hidden: int) -> None:

@@ -136,6 +136,15 @@ class Canvas:
     def _add_part(self, part: Part) -> None:
         last = max(part.nodes, key=by_index)
         rows = [("nodes", f"{len(part.nodes):,}"), ("the last", self.graph.name(last))]
+        sizes, fill = self.size_and_fill(part)
+        rows += sizes
+        lines = printable(part.title, 80).replace(": ", ":\n").splitlines()
+        heading = "<br/>".join(f"<b>{text(line, 80)}</b>" for line in lines)
+        self._add_box(part, heading, rows, fillcolor=fill, shape="box3d", style="filled")
+
+    def size_and_fill(self, part: Part) -> tuple[list[tuple[str, str]], str]:
+        """The rows that tell how large a part's derivatives are, and its colour."""
+        rows = []
         fill = PAPER
         if self.kind:
             numbers = [self.colouring[node] for node in part.nodes]
@@ -145,9 +154,7 @@ class Canvas:
                 rows.append(("exactly 0", f"{numbers.count(0) / len(numbers):.0%}"))
             mixed = min(numbers) < 0 < max(numbers)
             fill = self.scale.fill(-size if min(numbers) < 0 else size, colours.PURPLE * mixed)
-        lines = printable(part.title, 80).replace(": ", ":\n").splitlines()
-        heading = "<br/>".join(f"<b>{text(line, 80)}</b>" for line in lines)
-        self._add_box(part, heading, rows, fillcolor=fill, shape="box3d", style="filled")
+        return rows, fill
 
     def _add_box(self, key: object, heading: str, rows: list[tuple[str, str]], **look: str) -> None:
         self.ids[key] = f"n{len(self.ids)}"

@@ -11,8 +11,11 @@ from autodiff.output.notation import number, printable
 from autodiff.pictures.canvas import Canvas
 from autodiff.pictures.fold import fold
 from autodiff.pictures.named_graph import NamedGraph
+from autodiff.pictures.outline import outline
 from autodiff.pictures.picture import Picture, can_render
 from autodiff.pictures.player import Step
+from autodiff.pictures.scope_tree import Branch
+from autodiff.pictures.slide import Slide, model_of
 
 MOST_NODES = 64
 MOST_NODES_EVER = 500  # Graphviz takes minutes over more.
@@ -27,7 +30,8 @@ def draw(
     """A picture of a graph: each node's name, expression, value and adjoint; each edge's partial.
 
     A graph of more than `max_nodes` nodes is folded into a summary. To open a part of it, give a
-    node or its name as `focus`: that draws the node and its nearest ancestors.
+    node or its name as `focus`: that draws the node and its nearest ancestors. A graph with scopes
+    folds into a box for each, and a scope's name as `focus` opens that box.
     Given one of `ad.steps`, it draws the graph as that step leaves it.
 
     >>> x = Value(3.0, label="x")
@@ -39,6 +43,9 @@ def draw(
     graph = NamedGraph(root)
     canvas = Canvas(graph, graph.derivatives())
     count = len(graph.nodes)
+    branch = graph.scopes.find(focus) if isinstance(focus, str) else None
+    if branch and all(focus != node.label for node in graph.nodes if node.label):
+        return _by_scopes(canvas, branch)
     if focus is not None:
         centre = _find(graph, focus)
         near = set(itertools.islice(_nearest_first(centre, breadth=4), NODES_IN_FOCUS))
@@ -54,6 +61,8 @@ def draw(
             )
         canvas.add_nodes(graph.nodes)
         return canvas.finish()
+    if graph.scopes.root.children:
+        return _by_scopes(canvas, graph.scopes.root)
     parts, edges = fold(graph.nodes)
     canvas.add_parts(parts, edges)
     operations = [part for part in parts if part.nodes[0].op]
@@ -82,6 +91,29 @@ def _draw_step(step: Step, focus: Value | str | None, max_nodes: int) -> Picture
     if step.node in canvas.ids:
         canvas.point_at(step.node)
     return canvas.finish(*step.lines)
+
+
+def _by_scopes(canvas: Canvas, top: Branch) -> Picture:
+    """What was made in a scope: node by node if that is little, and otherwise folded."""
+    graph = canvas.graph
+    boxes, edges = outline(graph.scopes, top)
+    held = {node for box in boxes for node in (*box.nodes, *box.weights)}
+    note = f"{len(held):,} nodes"
+    if model := model_of(boxes):
+        note = f"{printable(model.title)}: {note}"
+    if top.line:
+        note = f"{printable(top.address, 60)}: {len(held):,} of {len(graph.nodes):,} nodes"
+    if top.line and len(held) <= NODES_IN_FOCUS:
+        canvas.add_nodes([node for node in graph.nodes if node in held], NODES_IN_FOCUS)
+        return canvas.finish(note)
+    slide = Slide(graph, canvas.derivatives)
+    slide.add_outline(boxes, edges)
+    made = [box for box in boxes if box.nodes]
+    largest = max(made, key=lambda box: (box.branch is not None, len(box.nodes)))
+    example = graph.name(largest.nodes[-1])
+    if (branch := largest.branch) is not None:
+        example = branch.title if graph.scopes.find(branch.title) is branch else branch.address
+    return slide.finish(f"{note}. To look inside: ad.draw(root, focus={example!r})")
 
 
 def preview_as_svg(value: Value) -> str | None:
@@ -129,5 +161,6 @@ def _find(graph: NamedGraph, focus: Value | str) -> Value:
         if node is focus or (isinstance(focus, str) and focus in (graph.name(node), node.label)):
             return node
     raise ValueError(
-        f"the graph has no node {focus!r}: give one of its Values, or a name from ad.table"
+        f"the graph has no node {focus!r}: give one of its Values, a name from ad.table, "
+        "or the name of a scope"
     )

@@ -30,10 +30,7 @@ class Part:
 def fold(nodes: Sequence[Value]) -> tuple[list[Part], list[tuple[Part, Part]]]:
     """The parts of a graph whose nodes come parents first, and the edges between them."""
     parents = {node: node.parents for node in nodes if node.op is not None}
-    parts = _layers(parents)
-    for stage in (_repeats, _repeats, _repeats, _stretches):  # Repeats may hold repeats.
-        if len(parts) > MOST_PARTS:
-            parts = stage(parts)
+    parts = parts_of(list(parents))
     parts = _inputs(parts, parents) + parts
 
     part_of = {node: part for part in parts for node in part.nodes}
@@ -43,6 +40,15 @@ def fold(nodes: Sequence[Value]) -> tuple[list[Part], list[tuple[Part, Part]]]:
             if source is not part_of[node]:
                 edges[source, part_of[node]] = None
     return parts, list(edges)
+
+
+def parts_of(operations: Sequence[Value]) -> list[Part]:
+    """The parts of some operations that come parents first, without their inputs."""
+    parts = _layers({node: node.parents for node in operations})
+    for stage in (_repeats, _repeats, _repeats, _stretches):  # Repeats may hold repeats.
+        if len(parts) > MOST_PARTS:
+            parts = stage(parts)
+    return parts
 
 
 def _layers(parents: dict[Value, tuple[Value, ...]]) -> list[Part]:
@@ -96,7 +102,7 @@ def _repeats(parts: list[Part]) -> list[Part]:
     for run in re.finditer(rf"(.{{1,{LONGEST_STEP}}}?)\1{{3,}}", word, re.S):
         (start, end), period = run.span(), len(run[1])
         steps = (end - start) // period
-        step = _summary(parts[start : start + period])
+        step = summary(parts[start : start + period])
         folded += parts[done:start]
         folded.append(_merge(f"step 1: {step}", parts[start : start + period]))
         folded.append(_merge(f"steps 2 to {steps - 1:,}", parts[start + period : end - period]))
@@ -109,7 +115,7 @@ def _stretches(parts: list[Part]) -> list[Part]:
     *body, result = parts
     size = math.ceil(len(body) / (MOST_PARTS // 3))
     stretches = [body[start : start + size] for start in range(0, len(body), size)]
-    return [*(_merge(_summary(stretch), stretch) for stretch in stretches), result]
+    return [*(_merge(summary(stretch), stretch) for stretch in stretches), result]
 
 
 def _inputs(parts: list[Part], parents: dict[Value, tuple[Value, ...]]) -> list[Part]:
@@ -132,7 +138,8 @@ def _merge(title: str, parts: list[Part]) -> Part:
     return Part(title, [node for part in parts for node in part.nodes])
 
 
-def _summary(parts: list[Part]) -> str:
+def summary(parts: Sequence[Part]) -> str:
+    """The first few operations of some parts."""
     names = list(dict.fromkeys(_operation(node) for part in parts for node in part.nodes))
     return ", ".join(names[:4]) + (", …" if names[4:] else "")
 

@@ -8,6 +8,7 @@ from autodiff.core.value import Value
 from autodiff.errors import DomainError
 from autodiff.output.notation import expression, inputs_first, namer, number
 from autodiff.pictures.changes import changes_among
+from autodiff.pictures.scope_tree import ScopeTree
 
 
 class NamedGraph:
@@ -22,7 +23,8 @@ class NamedGraph:
             )
         self.root = root
         self.nodes = inputs_first(root.nodes())
-        self.name = namer(self.nodes)
+        self.scopes = ScopeTree(self.nodes)
+        self.name = self.scopes.naming(namer(self.nodes))
 
     def derivatives(self) -> dict[str, dict[Value, float]]:
         """Each node's tangent and adjoint, as far as those sweeps have run; or else its `.grad`."""

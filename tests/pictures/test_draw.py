@@ -98,9 +98,10 @@ def test_a_network_folds_into_layers_whatever_the_batch():
         loss = sum(nn.cross_entropy(model(x), 3) for x in rng.normal(size=(rows, 64)))
         loss.backward()
         drawn = boxes(ad.draw(loss))
-        assert len(drawn) < 15
-        for start in ("inputs nodes 2,080", "inputs nodes 330", f"dot → relu nodes {64 * rows:,}"):
-            assert any(box.startswith(start) and "rms adjoint" in box for box in drawn)
+        assert len(drawn) < 6
+        assert drawn[0].startswith(f"Layer 1 nodes {64 * rows:,} W1, b1 2,080 rms adjoint")
+        assert drawn[1].startswith(f"Layer 2 nodes {10 * rows:,} W2, b2 330 rms adjoint")
+        assert any(box.startswith("dot → relu") for box in boxes(ad.draw(loss, focus="Layer 1")))
 
 
 def test_a_chain_folds_into_its_repeated_step_and_opens_again():
@@ -200,7 +201,7 @@ def test_plots_take_and_return_axes():
 def test_a_network_is_drawn_in_the_order_of_its_calls():
     layer = nn.Layer(2, 2, None)
     picture = nn.draw(nn.Sequential(layer, ad.tanh, layer, layer))
-    assert len(groups(picture, "edge")) == 12 and "Not drawn: tanh" in picture.svg
+    assert len(groups(picture, "edge")) == 12 + 3 and "tanh" in boxes(picture)
 
 
 def test_no_adjoints_show_from_another_graphs_sweep_and_focus_limits_edges():
