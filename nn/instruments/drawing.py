@@ -7,48 +7,61 @@ import numpy as np
 
 from autodiff import Picture
 from nn.arrays import Floats
-from nn.containers import Residual, Sequential
+from nn.instruments.overview import Stage, add_stages, stages_of
 from nn.module import Module
-from nn.perceptron import MLP, Layer, Neuron, activation_name
+from nn.perceptron import Layer, Neuron, activation_name
 
 MOST_NEURONS = 8  # In a column. A wider layer shows its first and last few.
 MOST_LAYERS = 60
 MOST_LABELLED_EDGES = 12
+NUMBER_SIZE = (0.75, 0.27)  # In inches, with a margin
+SHARES = (0.3, 0.7, 0.22, 0.78, 0.38, 0.62, 0.46, 0.54)  # Edges cross in the middle.
+FIELDS = {"weight": "data", "gradient": "grad"}
 PAPER, LINE = "#f6f8fa", "#848d97"
 SIGNS = {1: "#3d97dd", -1: "#ee8a1f", 0: LINE}
 
 
 def draw(model: Module, by: Literal["weight", "gradient"] = "weight") -> Picture:
-    """A picture of a model's dense layers. An edge's colour is its sign, and its width its size.
+    """A picture of a model: a box for each module, and its dense layers as neurons and edges.
 
+    An edge's colour is its sign, and its width its size.
     With `by="gradient"`, the edges show the `.grad` that the last `backward()` left.
     """
     import graphviz
 
     if by not in ("weight", "gradient"):
         raise ValueError(f"by is 'weight' or 'gradient', not {by!r}")
-    steps = _steps(model)
-    layers = _dense_layers(steps)
-    numbers = [_numbers(neurons, "data" if by == "weight" else "grad") for neurons in layers]
-    largest = max(abs(matrix[:, :-1]).max() for matrix in numbers)
+    if not isinstance(model, Module):
+        raise TypeError(f"nn.draw takes a Module, not a {type(model).__name__}: see ad.draw")
     if by == "gradient" and not any(parameter.grad for parameter in model.parameters()):
         raise ValueError("every gradient is 0: call loss.backward() before drawing")
-    labelled = sum(matrix[:, :-1].size for matrix in numbers) <= MOST_LABELLED_EDGES
-
     font = {"fontname": Picture.FONT, "fontsize": "10.5"}
     graph = graphviz.Digraph(
         graph_attr=font
         | {"layout": "neato", "bgcolor": "transparent", "outputorder": "edgesfirst", "pad": "0.1"},
         node_attr=font | {"style": "filled,rounded", "fillcolor": PAPER, "color": LINE},
-        edge_attr={"arrowhead": "none"},
+        edge_attr={"arrowhead": "none", "color": LINE},
     )
+    stages = list(stages_of(model)) or [Stage("", model, [])]
+    layers = _dense_layers(stages)
+    middle, top = _add_neurons(graph, layers, by) if layers else (0.0, 0.0)
+    if len(layers) < len(stages):
+        add_stages(graph, stages, FIELDS[by], middle, top + 1)
+    return Picture(graph.source)
+
+
+def _add_neurons(graph: Any, layers: list[list[Neuron]], by: str) -> tuple[float, float]:
+    """Draw a column for each layer. Return where the middle of the drawing's top is."""
+    numbers = [_numbers(neurons, FIELDS[by]) for neurons in layers]
+    largest = max(abs(matrix[:, :-1]).max() for matrix in numbers)
+    labelled = sum(matrix[:, :-1].size for matrix in numbers) <= MOST_LABELLED_EDGES
     sizes = [len(layers[0][0].w), *map(len, layers)]
     titles = ["inputs", *(activation_name(neurons[0].activation) for neurons in layers)]
     if labelled:  # In inches: between columns, between rows, and a neuron's size
-        across, down, diameter = 2.2, 1.3, "0.62"
+        across, down, diameter = 3.2, 1.1, "0.8"
     else:
         across, down, diameter = 1.35, 0.46, "0.32"
-    bottom = -down * (min(max(sizes), MOST_NEURONS) - 1) / 2 - 0.65
+    bottom = -down * (min(max(sizes), MOST_NEURONS) - 1) / 2 - 0.7
 
     def place(name: str, words: str, x: float, y: float, **look: str) -> None:
         label = f"<{Picture.text(words, 200)}>"
@@ -81,6 +94,7 @@ def draw(model: Module, by: Literal["weight", "gradient"] = "weight") -> Picture
             place(f"n{column}_{unit}", words if labelled else "", x, y, penwidth="1.2", **circle)
         place(f"title{column}", f"{size} {titles[column]}", column * across, bottom)
 
+    edges, weights = [], []
     for column, matrix in enumerate(numbers):
         for j, i in itertools.product(_shown(sizes[column]), _shown(sizes[column + 1])):
             if i is None or j is None:
@@ -95,38 +109,41 @@ def draw(model: Module, by: Literal["weight", "gradient"] = "weight") -> Picture
                 color=colour,
                 penwidth=f"{0.4 + 4 * strength:.2f}",
             )
-            if labelled:  # A third of the way along, where crossing edges are apart.
-                ends = [positions[column, j], positions[column + 1, i]]
-                x, y = np.average(ends, axis=0, weights=[2, 1])
-                place(f"w{column}_{i}_{j}", f"{matrix[i, j]:.3g}", x, y)
+            edges.append(np.array([positions[column, j], positions[column + 1, i]]))
+            weights.append(matrix[i, j])
+    for count, (x, y) in enumerate(_spots(edges) if labelled else []):
+        place(f"w{count}", f"{weights[count]:.3g}", x, y)
 
     key = f"{by}s: blue is positive, orange negative; width shows size, up to {largest:.3g}"
-    place("key", key + _left_out(steps), len(layers) * across / 2, bottom - 0.4)
-    return Picture(graph.source)
+    place("key", key, len(layers) * across / 2, bottom - 0.4)
+    return len(layers) * across / 2, -bottom - 0.4
 
 
-def _steps(model: Any) -> list[Any]:
-    """What a model applies, in order. A residual connection is listed before what it wraps."""
-    if isinstance(model, Residual):
-        return [model, *_steps(model.module)]
-    if isinstance(model, (MLP, Sequential)):
-        return [step for part in model.layers for step in _steps(part)]
-    return [model]
-
-
-def _dense_layers(steps: list[Any]) -> list[list[Neuron]]:
-    layers = [
-        getattr(step, "neurons", [step]) for step in steps if isinstance(step, (Layer, Neuron))
-    ]
+def _dense_layers(stages: list[Stage]) -> list[list[Neuron]]:
+    """The dense layers, if they are known to feed one another."""
+    dense = [stage for stage in stages if isinstance(stage.thing, (Layer, Neuron))]
+    layers = [getattr(stage.thing, "neurons", [stage.thing]) for stage in dense]
     chained = all(len(a) == len(b[0].w) for a, b in itertools.pairwise(layers))
-    if not (layers and chained):
-        raise ValueError(
-            "nn.draw shows dense layers that feed one another. List them in order, as in "
-            "nn.draw(nn.Sequential(model.first, model.second)), or see any graph with ad.draw(loss)"
-        )
+    if not chained or any(stage.path for stage in dense):
+        return []
     if len(layers) > MOST_LAYERS:
         raise ValueError(f"nn.draw takes {MOST_LAYERS} layers: draw nn.Sequential(*some_of_them)")
     return layers
+
+
+def _spots(edges: list[Floats]) -> list[Floats]:
+    """A point on each edge for its number: clear of the other numbers, and far from other edges."""
+    spots: list[Floats] = []
+
+    def room(spot: Floats) -> tuple[float, float]:
+        from_numbers = [max(abs(spot - other) / NUMBER_SIZE) for other in spots]
+        beside = [edge for edge in edges if edge[0, 0] < spot[0] < edge[1, 0]]
+        from_edges = sorted(abs(np.interp(spot[0], *edge.T) - spot[1]) for edge in beside)
+        return min([1.0, *from_numbers]), min([NUMBER_SIZE[1], *from_edges[1:]])  # Not its own
+
+    for start, end in edges:
+        spots.append(max((start + share * (end - start) for share in SHARES), key=room))
+    return spots
 
 
 def _numbers(neurons: list[Neuron], field: str) -> Floats:
@@ -139,9 +156,3 @@ def _shown(size: int) -> list[int | None]:
     if size <= MOST_NEURONS:
         return list(range(size))
     return [*range(MOST_NEURONS // 2), None, *range(size - MOST_NEURONS // 2 + 1, size)]
-
-
-def _left_out(steps: list[Any]) -> str:
-    others = [step for step in steps if not isinstance(step, (Layer, Neuron))]
-    names = [type(s).__name__ if isinstance(s, Module) else activation_name(s) for s in others]
-    return f". Not drawn: {', '.join(dict.fromkeys(names))}" if names else ""
