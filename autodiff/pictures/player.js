@@ -56,10 +56,7 @@ const bringToLife = (player, data) => {
     const sizes = frames.flatMap((f) => Object.values(f.changes).map((x) => Math.abs(numbers[x])));
     largest = Math.max(...sizes.filter(Number.isFinite));
     fault = findFault(data, numbers);
-    const usual = data.whyFixed
-      ? `The inputs are fixed, as ${data.whyFixed}.`
-      : "Change an input. The graph stays the one that was recorded: no branch is chosen again.";
-    part(".note").textContent = fault?.words ?? usual;
+    part(".note").textContent = fault?.words ?? data.note;
     part(".note").classList.toggle("fault", fault !== null);
   };
 
@@ -185,7 +182,7 @@ const bringToLife = (player, data) => {
     reset();
     return reset;
   };
-  const canChange = (node) => node.isInput && !data.whyFixed && isFinite(data.tape[node.value]);
+  const canChange = (node) => node.isInput && data.canChange && isFinite(data.tape[node.value]);
   const resets = nodes.flatMap((node, place) => (canChange(node) ? [addInput(node, place)] : []));
 
   part(".reset").hidden = resets.length === 0;

@@ -8,7 +8,9 @@ from typing import Any
 
 from autodiff.core import sweeps
 from autodiff.core.value import Value
+from autodiff.output.notation import abridged
 from autodiff.pictures import narration
+from autodiff.pictures.changes import changes_among
 from autodiff.pictures.named_graph import NamedGraph
 from autodiff.pictures.tape import CannotFollow, Tape, fixed_twins, following_twins
 
@@ -53,8 +55,22 @@ class Screenplay:
             "nodes": nodes,
             "frames": self.frames,
             "sweepStarts": self.sweep_starts,
-            "whyFixed": self.why_fixed,
+            "canChange": not self.why_fixed,
+            "note": self._note(),
         }
+
+    def _note(self) -> str:
+        changed = abridged(list(changes_among(self.graph.nodes)), self.graph.name, ", ")
+        if self.why_fixed:
+            note = f"The inputs are fixed, as {self.why_fixed}."
+            consequence = "the other numbers do not follow from it"
+        else:
+            note = "Change an input. The graph stays the one that was recorded: "
+            note += "no branch is chosen again."
+            consequence = "the numbers here follow from the inputs as they are now"
+        if changed:
+            note += f" A .data has changed since the recording (see {changed}): {consequence}."
+        return note
 
     def _evaluate(self) -> None:
         opening = [

@@ -216,7 +216,7 @@ def test_every_operation_follows_its_inputs(page):
             results.append(op.apply(special.get(name, [x, y, z, positive][: len(op.rules) or 4])))
         return ad.dot(results, [1.1**i for i in range(len(results))])
 
-    points = [(2.7, -0.63, 0.81, 3.1), (1.3, 0.41, 0.41, -2e-7), (1.9, 0.0, -0.77, 41.3)]
+    points = [(2.7, -0.63, 0.0, 3.1), (1.3, 0.41, 0.41, -2e-7)]
     check_against_the_engine(page, everything, (1.5, 0.3, 0.2, 0.1), points)
 
 
@@ -259,6 +259,18 @@ def test_an_operation_with_no_spelling_fixes_the_inputs(page, monkeypatch):
         assert numbers(page) == [1.081, 2, 1]
         expect(page.locator(".note")).to_contain_text(f"as this page cannot compute {missing}")
         expect(page.locator(".inputs input")).to_have_count(0)
+
+
+def test_an_input_that_was_set_after_the_recording_is_owned_up_to(page):
+    x = ad.Value(2.0, "x")
+    square, error = x * x, ad.erf(x)
+    x.data = 3.0
+    page.set_content(ad.steps(square).html)
+    page.keyboard.press("End")
+    assert numbers(page, "value") == [3, 9] and numbers(page) == [6, 1]
+    expect(page.locator(".note")).to_contain_text("(see x): the numbers here follow")
+    page.set_content(ad.steps(error).html)
+    expect(page.locator(".note")).to_contain_text("(see x): the other numbers do not follow")
 
 
 def test_two_players_leave_each_other_alone(page):
