@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 
 from autodiff.core.backstage.node import by_index
@@ -17,6 +18,8 @@ from autodiff.pictures.picture import Picture
 MOST_INPUTS_IN_A_COLUMN = 8  # With more, each input stands next to the node that reads it.
 MOST_EDGES_TO_POLISH = 500  # With more, Graphviz is told to try less hard.
 LONGEST_LINE = 22
+# A longer term breaks at a space, so that its box fits the screen of a phone.
+_NARROW = textwrap.TextWrapper(42, break_long_words=False, break_on_hyphens=False)
 text = Picture.text
 
 
@@ -122,6 +125,7 @@ class Canvas:
         if node.op is not None:
             # A long sum breaks before a plus sign, or it would make the whole picture wide.
             terms = re.split(r" (?=\+ )", self.graph.expression(node))
+            terms = [line for term in terms for line in _NARROW.wrap(term)]
             joiner = "<br/>" if sum(map(len, terms)) > LONGEST_LINE else " "
             heading += " = " + joiner.join(text(term, 100) for term in terms)
         rows = [("value", self._values[node])]

@@ -5,9 +5,9 @@ from autodiff.output.notation import expression
 from autodiff.pictures.named_graph import NamedGraph
 
 LONGEST = 64
-SUM, PRODUCT, SIGN, POWER, ATOM = range(5)  # How tightly each binds.
+PICK, SUM, PRODUCT, SIGN, POWER, ATOM = range(6)  # How tightly each binds.
 BINDING = {"add": SUM, "sub": SUM, "sum": SUM, "dot": SUM, "mul": PRODUCT, "div": PRODUCT}
-BINDING |= {"neg": SIGN, "pos": SIGN, "pow": POWER}
+BINDING |= {"neg": SIGN, "pos": SIGN, "pow": POWER, "pick": PICK}
 
 
 def formula(graph: NamedGraph) -> str:

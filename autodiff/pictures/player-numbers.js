@@ -1,15 +1,18 @@
 // The player's numbers. They all come from running the tape, which the engine wrote.
 
-// Every entry's number, with `given` in place of some. A `strict` entry that comes out infinite
-// from finite operands, as log(0) does, is undefined, as it is for the engine.
-const runTape = (tape, given, strict) => {
+// Every entry's number, with `given` in place of some. Whatever is made from a NaN is a NaN.
+const runTape = ({ tape, nodes }, given) => {
+  const values = new Set(nodes.map((node) => node.value));
+  const partials = new Set(nodes.flatMap((node) => node.partials));
   const numbers = [];
   tape.forEach((entry, slot) => {
     if (typeof entry === "string") return numbers.push(given.get(slot) ?? Number(entry));
     const operands = entry.slice(1).map((operand) => numbers[operand]);
     const result = SPELLINGS[entry[0]](...operands);
-    const blewUp = strict.has(slot) && !Number.isFinite(result) && operands.every(Number.isFinite);
-    numbers.push(blewUp || operands.some(Number.isNaN) ? NaN : result);
+    // JavaScript makes log(0) and 1 / 0 infinite, where the engine has no number.
+    const mustBeFinite = partials.has(slot) || (values.has(slot) && operands.every(Number.isFinite));
+    const exists = !operands.some(Number.isNaN) && (Number.isFinite(result) || !mustBeFinite);
+    numbers.push(exists ? result : NaN);
   });
   return numbers;
 };
@@ -44,10 +47,10 @@ const findFault = ({ nodes, frames }, numbers) => {
   const valueless = nodes.findIndex((node) => Number.isNaN(numbers[node.value]));
   if (valueless >= 0) return blame(valueless, "has no finite value");
   const fails = (slot) => !Number.isFinite(numbers[slot]);
-  if (!frames.some((frame) => Object.values(frame.changes).some(fails))) return null;
-  const { node } = frames.find((frame) => Object.values(frame.changes).some(fails));
-  const hasNoSlope = nodes[node].partials.some(fails);
-  return blame(node, hasNoSlope ? "has no finite slope" : "makes the derivative overflow");
+  const failure = frames.find((frame) => Object.values(frame.changes).some(fails));
+  if (!failure) return null;
+  const hasNoSlope = nodes[failure.node].partials.some(fails);
+  return blame(failure.node, hasNoSlope ? "has no finite slope" : "makes the derivative overflow");
 };
 
 // A derivative's colour, as `colours.Scale` gives it.

@@ -45,14 +45,13 @@ const bringToLife = (player, data) => {
   svg.classList.toggle("dense", nodes.some((node) => node.parents.length > 4));
   part(".title").textContent = data.title;
 
-  const strict = new Set(nodes.flatMap((node) => [node.value, ...node.partials]));
   const given = new Map(); // The inputs that the reader has changed, by slot.
   let numbers, largest, fault;
   let step = 0;
   let timer = null;
 
   const compute = () => {
-    numbers = runTape(data.tape, given, strict);
+    numbers = runTape(data, given);
     const sizes = frames.flatMap((f) => Object.values(f.changes).map((x) => Math.abs(numbers[x])));
     largest = Math.max(...sizes.filter(Number.isFinite));
     fault = findFault(data, numbers);
@@ -109,7 +108,7 @@ const bringToLife = (player, data) => {
     // For a long explanation the small print gives way. If that is not enough, it scrolls.
     const overflows = () => rule.scrollHeight > rule.clientHeight;
     part(".more").hidden = true;
-    player.classList.remove("crowded");
+    player.classList.toggle("crowded", false);
     player.classList.toggle("crowded", overflows());
     part(".more").hidden = !overflows();
     const { node, changes } = frames[step];

@@ -74,7 +74,9 @@ def following_twins(nodes: Sequence[Value], tape: Tape) -> dict[Value, Twin]:
         operands = [twins[x].value if isinstance(x, Value) else x for x in node.operands]
         value = tape.symbol(0)._apply(node.op, operands)
         partials = node.op.partials(operands, value, node.op.flows_to(node.operands, Value))
-        twins[node] = Twin(value, [twins[x] for x in node.parents], [*map(tape.symbol, partials)])
+        # Where there is no value there is no slope, though a rule such as 1 / x may give one.
+        partials = [catalogue.where(value, partial, partial) for partial in partials]
+        twins[node] = Twin(value, [twins[x] for x in node.parents], partials)
     return twins
 
 

@@ -216,7 +216,7 @@ def test_every_operation_follows_its_inputs(page):
             results.append(op.apply(special.get(name, [x, y, z, positive][: len(op.rules) or 4])))
         return ad.dot(results, [1.1**i for i in range(len(results))])
 
-    points = [(2.7, -0.63, 0.0, 3.1), (1.3, 0.41, 0.41, -2e-7)]
+    points = [(2.7, -0.63, 0.81, 3.1), (1.3, 0.41, 0.41, -2e-7), (1.9, 0.0, -0.77, 41.3)]
     check_against_the_engine(page, everything, (1.5, 0.3, 0.2, 0.1), points)
 
 
@@ -234,11 +234,20 @@ def test_typing_and_dragging_name_the_node_that_has_no_value_or_slope(page):
     for typed, words in [("-1", "has no finite value"), ("0", "has no finite slope")]:
         page.get_by_label("x", exact=True).fill(typed)
         expect(page.locator(".note")).to_have_text(f"v2 = sqrt(x) {words} at x = {typed}.")
+        expect(page.locator("[data-node='0'] .derivative")).to_have_text("undefined")
     page.keyboard.press("ArrowLeft")  # It moves the caret, and not the player.
     expect(page.locator(".count")).to_have_text("step 5 of 5")
     page.get_by_text("Reset inputs").click()
     assert numbers(page, "value")[0] == 2
     expect(page.locator(".note")).to_contain_text("The graph stays the one that was recorded")
+
+
+def test_there_is_no_slope_where_there_is_no_value(page):
+    page.set_content(ad.steps(ad.Value(2.0, "x").log()).html)
+    page.keyboard.press("End")
+    page.get_by_label("x", exact=True).fill("-2")
+    expect(page.locator(".edge text")).to_have_text("undefined")
+    expect(page.locator(".node.fault")).to_contain_text("log(x)")
 
 
 def test_dead_edges_are_dashed(page):
