@@ -56,6 +56,7 @@ class Module(Walkable):
 
     training = True
     is_one_box = False
+    _is_tiny = False  # If so, it opens no scope inside another module.
     columns: tuple[str, ...] | None = None
     _always_leaves: tuple[str, ...] = ()  # Attributes that must never hold a computed Value
 

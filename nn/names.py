@@ -24,9 +24,10 @@ def names_of_parts(model: Walkable, counts: Counter[str]) -> Iterator[Named]:
         if any(leaf not in named for array in symbols.values() for leaf in array.flat):
             family = next(iter(symbols)).upper()  # W and b share a number, as do w and b.
             counts[family] += 1
+            user = holder if module._is_tiny and part.route else module
             for symbol, array in symbols.items():
                 named.update(array.flat)
-                yield from _numbered(f"{symbol}{counts[family]}", array, module)
+                yield from _numbered(f"{symbol}{counts[family]}", array, user)
     for group in contents.groups:  # The rest go by how Python would reach them.
         if not named.issuperset(group.leaves):
             path = re.sub(r"\.(\d+)\b", r"[\1]", group.name)

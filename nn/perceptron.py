@@ -39,6 +39,7 @@ class Neuron(Module):
     """
 
     _always_leaves = ("w", "b")
+    _is_tiny = True
 
     def __init__(
         self,

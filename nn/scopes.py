@@ -39,7 +39,8 @@ def scoped_method(method: Callable[..., Any]) -> Callable[..., Any]:
 
 def _call(method: Callable[..., Any], module: Any, args: Any, options: Any) -> Any:
     outer = _running.get()
-    if outer is module:  # As when a Layer calls itself for each token
+    # A Layer calls itself for each token, and a scope for each neuron of a model would slow it.
+    if outer is module or (outer is not None and module._is_tiny):
         return method(module, *args, **options)
     token = _running.set(module)
     try:
@@ -48,7 +49,9 @@ def _call(method: Callable[..., Any], module: Any, args: Any, options: Any) -> A
     finally:
         _running.reset(token)
     if outer is None:
-        _attach(_NoLabel(module), output)
+        label = _NoLabel()
+        label.model = module
+        _attach(label, output)
     return output
 
 
@@ -57,12 +60,8 @@ class _NoLabel(str):
     after `loss = MLP(2, [1])(x)`, only the model can tell the names of the weights.
     """
 
+    __slots__ = ("model",)
     model: Any
-
-    def __new__(cls, model: Any) -> "_NoLabel":
-        label = super().__new__(cls)
-        label.model = model
-        return label
 
     def __reduce__(self) -> tuple[Any, ...]:
         return str, ()  # A copy of a graph does not take the model along.
@@ -70,6 +69,7 @@ class _NoLabel(str):
 
 def _attach(label: _NoLabel, output: Any) -> None:
     if type(output) is ad.Value:
+        # A compiled program would keep the label, and so the model, alive.
         if output.op is not None and not output.label and ad.is_known(output):
             output.label = label
     elif isinstance(output, (list, tuple)):

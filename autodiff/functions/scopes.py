@@ -14,11 +14,12 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Protocol
 
+from autodiff.core.backstage import seam
 from autodiff.core.backstage.node import next_index
 from autodiff.core.value import Value
-from autodiff.functions.tracer import current_tracer
 
 MOST_NOTES = 2**16  # Then the older half is forgotten, so that a long run does not fill the memory.
+_tracer = seam.observer.get
 
 
 class Owner(Protocol):
@@ -55,38 +56,32 @@ class scope:  # noqa: N801  (It is used as a function is.)
         self.owner = None if owner is None else weakref.ref(owner)
 
     def __enter__(self) -> None:
-        if current_tracer() is None:  # Traced code leaves no nodes to draw.
-            notes = _thread.notes
-            notes.move_to((*notes.paths[-1], self))
+        if _tracer() is None:  # Traced code leaves no nodes to draw.
+            starts, paths = _thread.notes
+            if len(paths) > MOST_NOTES:
+                del starts[1 : MOST_NOTES // 2], paths[1 : MOST_NOTES // 2]
+            starts.append(next_index())
+            paths.append(paths[-1] + (self,))
 
     def __exit__(self, *_: object) -> None:
-        notes = _thread.notes
-        path = notes.paths[-1]
-        if self in path and current_tracer() is None:
-            place = len(path) - 1 - path[::-1].index(self)  # The last, but for a paused generator
-            notes.move_to(path[:place] + path[place + 1 :])
+        if _tracer() is None:
+            starts, paths = _thread.notes
+            path = paths[-1]
+            starts.append(next_index())
+            if path and path[-1] is self:
+                paths.append(path[:-1])
+            else:  # A generator may be paused inside a scope, and leave it out of turn.
+                paths.append(tuple(other for other in path if other is not self))
 
 
 Path = tuple[scope, ...]  # The scopes that are open, the outermost first
 
 
-class _Notes:
-    """From the index `starts[i]` on, nodes were made in `paths[i]`."""
-
-    def __init__(self) -> None:
-        self.starts = array("q", [0])
-        self.paths: list[Path] = [()]
-
-    def move_to(self, path: Path) -> None:
-        self.starts.append(next_index())
-        self.paths.append(path)
-        if len(self.paths) > MOST_NOTES:
-            del self.starts[1 : MOST_NOTES // 2], self.paths[1 : MOST_NOTES // 2]
-
-
 class _Thread(threading.local):
+    """Its notes are `starts` and `paths`: from the index `starts[i]` on, `paths[i]` was open."""
+
     def __init__(self) -> None:
-        self.notes = _Notes()
+        self.notes: tuple[array[int], list[Path]] = array("q", [0]), [()]
 
 
 _thread = _Thread()
@@ -94,5 +89,5 @@ _thread = _Thread()
 
 def path_of(node: Value) -> Path:
     """The scopes that this thread had open when the node was made."""
-    notes = _thread.notes
-    return notes.paths[bisect.bisect(notes.starts, node.index) - 1]
+    starts, paths = _thread.notes
+    return paths[bisect.bisect(starts, node.index) - 1]

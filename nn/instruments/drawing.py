@@ -7,9 +7,10 @@ import numpy as np
 
 from autodiff import Picture
 from nn.arrays import Floats
+from nn.containers import Sequential
 from nn.instruments.overview import Stage, add_stages, stages_of
 from nn.module import Module
-from nn.perceptron import Layer, Neuron, activation_name
+from nn.perceptron import MLP, Layer, Neuron, activation_name
 
 MOST_NEURONS = 8  # In a column. A wider layer shows its first and last few.
 MOST_LAYERS = 60
@@ -43,7 +44,7 @@ def draw(model: Module, by: Literal["weight", "gradient"] = "weight") -> Picture
         edge_attr={"arrowhead": "none", "color": LINE},
     )
     stages = list(stages_of(model)) or [Stage("", model, [])]
-    layers = _dense_layers(stages)
+    layers = _dense_layers(model, stages)
     middle, top = _add_neurons(graph, layers, by) if layers else (0.0, 0.0)
     if len(layers) < len(stages):
         add_stages(graph, stages, FIELDS[by], middle, top + 1)
@@ -119,12 +120,14 @@ def _add_neurons(graph: Any, layers: list[list[Neuron]], by: str) -> tuple[float
     return len(layers) * across / 2, -bottom - 0.4
 
 
-def _dense_layers(stages: list[Stage]) -> list[list[Neuron]]:
+def _dense_layers(model: Module, stages: list[Stage]) -> list[list[Neuron]]:
     """The dense layers, if they are known to feed one another."""
     dense = [stage for stage in stages if isinstance(stage.thing, (Layer, Neuron))]
     layers = [getattr(stage.thing, "neurons", [stage.thing]) for stage in dense]
     chained = all(len(a) == len(b[0].w) for a, b in itertools.pairwise(layers))
-    if not chained or any(stage.path for stage in dense):
+    listed = isinstance(model, (MLP, Sequential))  # A subclass's own __call__ is taken to follow.
+    in_order = all(not s.path or (listed and s.path.startswith("layers.")) for s in dense)
+    if not (chained and in_order):
         return []
     if len(layers) > MOST_LAYERS:
         raise ValueError(f"nn.draw takes {MOST_LAYERS} layers: draw nn.Sequential(*some_of_them)")

@@ -184,3 +184,40 @@ def test_a_networks_numbers_do_not_overlap(sizes):
     assert len(corners) > 8
     for (low, high), (other_low, other_high) in itertools.combinations(corners, 2):
         assert (high <= other_low).any() or (other_high <= low).any()
+
+
+def test_a_layer_made_by_hand_holds_its_neurons():
+    class Hand(nn.Module):
+        def __init__(self):
+            self.neurons = [nn.Neuron(9, rng=i) for i in range(9)]
+
+        def __call__(self, x):
+            return ad.sum([neuron(x) for neuron in self.neurons])
+
+    assert boxes(ad.draw(Hand()([1] * 9))) == ["Hand nodes 19 w1 … b9 90"]
+
+
+def test_a_subclass_of_an_mlp_is_drawn_as_neurons():
+    class Doubled(nn.MLP):
+        def __call__(self, x):
+            return 2 * super().__call__(x)
+
+    assert len(groups(nn.draw(Doubled(2, [3, 1], rng=0)), "edge")) == 9
+
+
+def test_a_generator_may_leave_its_scope_out_of_turn():
+    def paused():
+        with ad.scope("paused"):
+            yield
+
+    generator = paused()
+    next(generator)
+    with ad.scope("later"):
+        generator.close()
+        assert names(Value(1.0) * 2) == ["later"]
+    assert names(Value(1.0) * 2) == []
+
+
+def test_a_compiled_result_does_not_hold_the_model():
+    model = nn.MLP(1, [1], rng=0)
+    assert type(ad.compile(lambda x: model(x))([1.0]).label) is str
