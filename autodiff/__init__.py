@@ -21,7 +21,19 @@ from autodiff.core.value import Value
 from autodiff.errors import DomainError, TraceError
 from autodiff.functions.lockstep import Batch, lockstep, row_by_row
 from autodiff.functions.loops import map, scan
-from autodiff.functions.many import assign, dot, logsumexp, max, mean, pick, sum, where
+from autodiff.functions.many import (
+    assign,
+    clip,
+    dot,
+    logsumexp,
+    max,
+    mean,
+    min,
+    norm,
+    pick,
+    sum,
+    where,
+)
 from autodiff.functions.primitive import primitive
 from autodiff.functions.rows import Rows
 from autodiff.functions.scopes import scope
@@ -79,6 +91,7 @@ __all__ = [
     "TraceError",
     "Value",
     "assign",
+    "clip",
     "compile",
     "compile_mean",
     "count_ops",
@@ -95,6 +108,8 @@ __all__ = [
     "map",
     "max",
     "mean",
+    "min",
+    "norm",
     "normal",
     "pick",
     "primitive",

@@ -27,13 +27,15 @@ OPERATORS: dict[type, Operation] = {
 }
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     # Every function of the catalogue that has a derivative, and then other spellings.
-    **{name: op for name, op in catalogue.FUNCTIONS.items() if all(op.rules)},
+    **{name: op for name, op in catalogue.FUNCTIONS.items() if any(op.rules)},
     "ln": catalogue.log,
     "arcsin": catalogue.asin,
     "arccos": catalogue.acos,
     "arctan": catalogue.atan,
     "pow": catalogue.pow,
-    "min": catalogue.minimum,
+    "clip": functions.clip,
+    "norm": lambda *xs: functions.norm(xs),
+    "min": lambda *xs: functions.min(xs),
     "max": lambda *xs: functions.max(xs),
     "sum": lambda *xs: functions.sum(xs),
     "mean": lambda *xs: functions.mean(xs),

@@ -12,13 +12,14 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from autodiff.core.backstage import special
 from autodiff.core.operation import Operation, Variadic
 
 # Values that `math` does not offer. Each lets a NaN through, so that a sweep can report it.
 
 
 def _sigmoid(x: float) -> float:
-    return math.exp(min(x, 0.0)) / (1 + math.exp(-builtins.abs(x)))  # Neither exp can overflow.
+    return math.exp(builtins.min(x, 0.0)) / (1 + math.exp(-builtins.abs(x)))  # No overflow
 
 
 def _softplus(x: float) -> float:
@@ -35,6 +36,22 @@ def _max(*xs: float) -> float:
         if x > largest or (isinstance(x, float) and math.isnan(x)):
             largest = x
     return largest
+
+
+def _min(*xs: float) -> float:
+    return -_max(*map(operator.neg, xs))
+
+
+def _logaddexp(x: float, y: float) -> float:
+    return _max(x, y) + _softplus(0.0 if x == y else -builtins.abs(x - y))  # inf - inf is NaN.
+
+
+def _floor(x: float) -> float:
+    return x // 1 if math.isfinite(x) else x
+
+
+def _sign(x: float) -> float:
+    return x if math.isnan(x) else float((x > 0) - (x < 0))
 
 
 def _add_up(terms: Iterator[Any]) -> Any:
@@ -74,6 +91,11 @@ def _over_radius_squared(numerator: Any, x: Any, y: Any) -> Any:
     return numerator / radius / radius
 
 
+def _directions(xs: Sequence[Any], length: Any) -> list[Any]:
+    divisor, has_direction = length + (length == 0), length != 0  # Flat at the origin, as abs is
+    return [x * has_direction / divisor for x in xs]
+
+
 def _share(x: Any, y: Any) -> Any:
     return 0.5 * ((x > y) + (x >= y))  # All of it to the larger operand; half each at a tie.
 
@@ -100,16 +122,24 @@ mul = Operation("mul", operator.mul, lambda x, y, out: y, lambda x, y, out: x, s
 div = Operation("div", operator.truediv, lambda x, y, out: 1 / y, lambda x, y, out: -out / y,
                 symbol="/")
 pow = Operation("pow", math.pow, _slope_in_base, _slope_in_exponent, symbol="**")
+floordiv = Operation("floordiv", operator.floordiv, lambda x, y, out: 0.0, lambda x, y, out: 0.0,
+                     symbol="//")
+mod = Operation("mod", operator.mod, lambda x, y, out: 1.0, lambda x, y, out: -(x // y), symbol="%")
 neg = Operation("neg", operator.neg, lambda x, out: -1.0, symbol="-")
 pos = Operation("pos", operator.pos, lambda x, out: 1.0, symbol="+")
 sqrt = Operation("sqrt", math.sqrt, lambda x, out: 0.5 / out,
                  doc="The square root of x. It has no slope at 0.")
-hypot = Operation("hypot", math.hypot, lambda x, y, out: x / out, lambda x, y, out: y / out,
-                  doc="The length of the vector (x, y).")
+cbrt = Operation("cbrt", math.cbrt, lambda x, out: 1 / (3 * out * out),
+                 doc="The cube root of x, which may be negative. It has no slope at 0.")
+hypot = Operation("hypot", math.hypot, lambda x, y, out: _directions([x], out)[0],
+                  lambda x, y, out: _directions([y], out)[0],
+                  doc="The length of the vector (x, y). The slope at the origin is 0.")
 
 # Exponentials and logarithms
 exp = Operation("exp", math.exp, lambda x, out: out,
                 doc="e to the power x.")
+exp2 = Operation("exp2", math.exp2, lambda x, out: math.log(2) * out,
+                 doc="2 to the power x.")
 expm1 = Operation("expm1", math.expm1, lambda x, out: exp(x),
                   doc="exp(x) - 1, accurate near 0.")
 log = Operation("log", math.log, lambda x, out: 1 / x,
@@ -120,6 +150,9 @@ log10 = Operation("log10", math.log10, lambda x, out: 1 / math.log(10) / x,
                   doc="The logarithm of x to base 10.")
 log1p = Operation("log1p", math.log1p, lambda x, out: 1 / (1 + x),
                   doc="log(1 + x), accurate near 0.")
+logaddexp = Operation("logaddexp", _logaddexp,
+                      lambda x, y, out: sigmoid(x - y), lambda x, y, out: sigmoid(y - x),
+                      doc="log(exp(x) + exp(y)), for any x and y.")
 
 # Trigonometric and hyperbolic functions
 sin = Operation("sin", math.sin, lambda x, out: cos(x),
@@ -142,19 +175,43 @@ sinh = Operation("sinh", math.sinh, lambda x, out: cosh(x),
                  doc="The hyperbolic sine of x.")
 cosh: Operation = Operation("cosh", math.cosh, lambda x, out: sinh(x),
                             doc="The hyperbolic cosine of x.")
+asinh = Operation("asinh", math.asinh, lambda x, out: 1 / hypot(x, 1.0),
+                  doc="The inverse hyperbolic sine of x.")
+acosh = Operation("acosh", math.acosh, lambda x, out: 1 / sqrt(x - 1) / sqrt(x + 1),
+                  doc="The inverse hyperbolic cosine of x. It has no slope at 1.")
+atanh = Operation("atanh", math.atanh, lambda x, out: 1 / ((1 - x) * (1 + x)),
+                  doc="The inverse hyperbolic tangent of x.")
 
 # Smooth steps. The slopes of tanh and sigmoid reuse the result, so they cost two operations,
 # and far out in the tails they are right in absolute terms only.
 tanh = Operation("tanh", math.tanh, lambda x, out: 1 - out * out,
                  doc="The hyperbolic tangent of x.")
-sigmoid = Operation("sigmoid", _sigmoid, lambda x, out: out * (1 - out),
-                    doc="1 / (1 + exp(-x)), for any x.")
+sigmoid: Operation = Operation("sigmoid", _sigmoid, lambda x, out: out * (1 - out),
+                               doc="1 / (1 + exp(-x)), for any x.")
 softplus = Operation("softplus", _softplus, lambda x, out: sigmoid(x),
                      doc="log(1 + exp(x)), for any x.")
 erf = Operation("erf", math.erf, lambda x, out: 2 / math.sqrt(math.pi) * exp(-x * x),
                 doc="The error function of x.")
+erfc = Operation("erfc", math.erfc, lambda x, out: -2 / math.sqrt(math.pi) * exp(-x * x),
+                 doc="1 - erf(x), accurate for large x.")
 
-# Kinks
+# The gamma function's logarithm, and its derivatives
+lgamma = Operation("lgamma", math.lgamma, lambda x, out: digamma(x),
+                   doc="The logarithm of the absolute value of Γ(x).")
+digamma: Operation = Operation("digamma", lambda x: special.polygamma(0, x),
+                               lambda x, out: polygamma(1.0, x),
+                               doc="The derivative of lgamma.")
+polygamma: Operation = Operation("polygamma", special.polygamma,
+                                 None, lambda n, x, out: polygamma(n + 1, x),
+                                 doc="polygamma(n, x) is derivative n of digamma, for a whole n.")
+
+# Kinks and jumps
+floor = Operation("floor", _floor, lambda x, out: 0.0,
+                  doc="The largest whole number that is at most x. The slope is 0.")
+ceil = Operation("ceil", lambda x: -_floor(-x), lambda x, out: 0.0,
+                 doc="The smallest whole number that is at least x. The slope is 0.")
+sign = Operation("sign", _sign, lambda x, out: 0.0,
+                 doc="-1, 0 or 1, as x is negative, zero or positive. The slope is 0.")
 relu = Operation("relu", _relu, lambda x, out: x > 0,
                  doc="x if it is positive, otherwise 0. The slope at 0 is 0.")
 abs = Operation("abs", math.fabs, lambda x, out: (x > 0) - (x < 0),
@@ -162,7 +219,7 @@ abs = Operation("abs", math.fabs, lambda x, out: (x > 0) - (x < 0),
 maximum: Operation = Operation("maximum", _max,
                                lambda x, y, out: _share(x, y), lambda x, y, out: _share(y, x),
                                doc="The larger of x and y. At a tie they share the slope.")
-minimum = Operation("minimum", lambda x, y: -_max(-x, -y),
+minimum = Operation("minimum", _min,
                     lambda x, y, out: _share(y, x), lambda x, y, out: _share(x, y),
                     doc="The smaller of x and y. At a tie they share the slope.")
 
@@ -170,6 +227,8 @@ minimum = Operation("minimum", lambda x, y: -_max(-x, -y),
 sum: Variadic = Variadic("sum", lambda *xs: _add_up(iter(xs)), lambda xs, out: [1.0] * len(xs))
 dot = Variadic("dot", _dot, lambda xs, out: xs[len(xs) // 2:] + xs[:len(xs) // 2])
 max = Variadic("max", _max, _shares)
+min = Variadic("min", _min, _shares)
+norm = Variadic("norm", math.hypot, _directions)
 pick = Variadic("pick", _pick, _slopes_of_pick)
 
 # Choices. A comparison becomes a node only while a function is being compiled.

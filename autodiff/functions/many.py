@@ -35,6 +35,26 @@ def max(xs: Iterable[Any]) -> Any:
     return _reduce(catalogue.max, _some_numbers(xs, "max"))
 
 
+def min(xs: Iterable[Any]) -> Any:
+    """The smallest of the numbers, as a single node. Those that tie share the slope equally."""
+    return _reduce(catalogue.min, _some_numbers(xs, "min"))
+
+
+def norm(xs: Iterable[Any]) -> Any:
+    """The length of a vector, as a single node that cannot overflow. The slope at the origin is 0.
+
+    >>> norm([Value(3.0), 4])
+    Value(data=5.0, grad=0.0, op='norm')
+    """
+    return catalogue.norm.apply(containers.every_number(xs) or [0.0])
+
+
+def clip(x: Any, low: Any, high: Any) -> Any:
+    """`x`, kept from `low` to `high`, of which one may be None. At a bound they share the slope."""
+    x = x if low is None else catalogue.maximum(x, low)
+    return x if high is None else catalogue.minimum(x, high)
+
+
 def dot(xs: Iterable[Any], ys: Iterable[Any]) -> Any:
     """The dot product of two vectors, as a single node.
 

@@ -110,5 +110,5 @@ def test_any_text_is_answered_or_refused(expression, value):
 @pytest.mark.parametrize("name", sorted(catalogue.FUNCTIONS.keys() - {"stop_gradient"}))
 def test_the_command_knows_every_function_of_the_catalogue(name):
     op = catalogue.FUNCTIONS[name]
-    arguments = [0.5] * len(op.rules)
+    arguments = [2.0 if name in ("acosh", "polygamma") else 0.5] * len(op.rules)
     assert evaluate(f"{name}({str(arguments)[1:-1]})", {}) == op.compute(*arguments)

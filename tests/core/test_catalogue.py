@@ -45,6 +45,20 @@ REFERENCE = {
     "sigmoid": (lambda x: 1 / (1 + mp.exp(-x)), [*WIDE, (1000.0,), (-1000.0,)]),
     "softplus": (lambda x: mp.log1p(mp.exp(x)), [*WIDE, (1000.0,), (-1000.0,)]),
     "erf": (mp.erf, [*ORDINARY, (1e-9,), (-20.0,)]),
+    "erfc": (mp.erfc, [*ORDINARY, (1e-9,), (20.0,)]),
+    "asinh": (mp.asinh, [*WIDE, (1e100,)]),
+    "acosh": (mp.acosh, [(1 + 1e-12,), (2.5,), (1e100,)]),
+    "atanh": (mp.atanh, UNIT),
+    "cbrt": (lambda x: mp.sign(x) * mp.cbrt(abs(x)), [*WIDE, (1e-100,)]),
+    "exp2": (lambda x: 2**x, WIDE),
+    "logaddexp": (lambda x, y: mp.log(mp.exp(x) + mp.exp(y)), [*PAIRS[:2], (900.0, 900.0)]),
+    "floor": (mp.floor, ORDINARY),
+    "ceil": (mp.ceil, ORDINARY),
+    "sign": (mp.sign, WIDE),
+    "floordiv": (lambda x, y: mp.floor(x / y), [*PAIRS[:2], (7.5, 2.0), (-7.5, -2.0)]),
+    "mod": (lambda x, y: x - y * mp.floor(x / y), [*PAIRS[:2], (7.5, 2.0), (-7.5, -2.0)]),
+    "min": (min, LISTS),
+    "norm": (lambda *xs: mp.norm(xs), [LISTS[0], (3e200, 4e200, 1e200, -2e200)]),
     "relu": (lambda x: max(x, 0), WIDE),
     "abs": (abs, WIDE),
     "maximum": (max, PAIRS),
@@ -60,7 +74,8 @@ REFERENCE = {
     "not_equal": (lambda x, y: int(x != y), PAIRS),
 }
 # These slopes are computed from a result near 1, or cancel near 0: right in absolute terms.
-ABSOLUTE = {"tanh", "sigmoid", "softplus", "asin", "acos"}
+ABSOLUTE = {"tanh", "sigmoid", "softplus", "asin", "acos", "asinh", "atanh", "norm"}
+GAMMAS = {"lgamma", "digamma", "polygamma"}  # mpmath is too slow on these at 1,200 digits.
 
 
 def forward(f, i):
@@ -71,7 +86,7 @@ def by_dual(f, i):
     return lambda *x: f(*(ad.Dual(a, i == j) for j, a in enumerate(x))).tangent
 
 
-@pytest.mark.parametrize("name", sorted(set(OPERATIONS) - {"stop_gradient"}))
+@pytest.mark.parametrize("name", sorted(set(OPERATIONS) - {"stop_gradient"} - GAMMAS))
 def test_against_mpmath(name):
     assert name in REFERENCE, f"add the mpmath twin of {name} to REFERENCE"
     reference, points = REFERENCE[name]
@@ -101,6 +116,37 @@ def test_against_mpmath(name):
                     assert outer(inner(f, i), j)(*point) == second, (point, i, j)
 
 
+@pytest.mark.parametrize("x", [1e-8, 0.4, 2.5, 11.9, 37.0, 1e9, -1e-9, -0.3, -2.7, -400.25])
+@pytest.mark.parametrize("mode", [ad.grad, forward])
+def test_lgamma_and_its_derivatives(x, mode):
+    f = ad.lgamma
+    assert f(x) == pytest.approx(float(mp.loggamma(x).real), rel=1e-12)
+    for order in range(4):
+        f = mode(f, 0)
+        with mp.workdps(40):
+            assert f(x) == pytest.approx(float(mp.psi(order, x)), rel=1e-11)
+    assert by_dual(ad.digamma, 0)(x) == ad.polygamma(1, x)
+    assert ad.polygamma(19, x) == pytest.approx(float(mp.psi(19, x)), rel=1e-11)
+
+
+@pytest.mark.parametrize("arguments", [(0, 0), (1, -3), (-1, 2), (0.5, 2)])
+def test_polygamma_at_a_pole_or_of_no_order(arguments):
+    with pytest.raises(ad.DomainError, match="polygamma"):
+        ad.polygamma(*arguments)
+
+
+def test_a_length_is_flat_at_the_origin_and_right_beside_it():
+    for length in (ad.norm, lambda xs: ad.hypot(*xs)):
+        assert ad.grad(length)([0, 0]) == [0, 0] and not ad.hessian(length)([0, 0]).any()
+    assert ad.hessian(ad.norm)([0, 0, 2]).diagonal().tolist() == [0.5, 0.5, 0]
+
+
+def test_pythons_rarer_operators_and_clip():
+    assert ad.jacobian(lambda x: [*divmod(x, 2), *divmod(7, x)])(3.0).tolist() == [0, 1, 0, -2]
+    assert [ad.grad(ad.clip)(x, 0, 1) for x in (-1, 0, 0.5, 2)] == [0, 0.5, 1, 0]
+    assert (ad.clip(5, None, 2), ad.clip(-5, 1, None)) == (2, 1)
+
+
 def test_stop_gradient_keeps_the_value_and_blocks_every_order():
     def f(x):
         return x * ad.stop_gradient(x)
@@ -114,4 +160,5 @@ def test_every_public_name_has_a_docstring_and_unary_functions_are_methods():
         thing = getattr(ad, name)
         assert thing.__doc__, name
         if isinstance(thing, ad.Operation) and len(thing.rules) == 1 and name != "stop_gradient":
-            assert getattr(ad.Value(0.5), name)().data == thing(0.5)
+            x = 1.5 if name == "acosh" else 0.5
+            assert getattr(ad.Value(x), name)().data == thing(x)

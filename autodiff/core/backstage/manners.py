@@ -37,9 +37,39 @@ class Manners(Comparing):
         )
 
     def __round__(self, other: object = None) -> NoReturn:
-        raise TypeError("rounding has no useful slope: use v.data, or f'{v:.3f}' to print")
+        raise TypeError(
+            "round() would lose the derivative: use v.data, f'{v:.3f}' to print, "
+            "or ad.floor(v + 0.5), whose slope is 0"
+        )
 
-    __mod__ = __floordiv__ = __round__
+    def _binary(self, op: Operation, x: Any, y: Any) -> Any:
+        raise NotImplementedError
+
+    # The rarer operators
+
+    def __mod__(self, other: SupportsFloat) -> Any:
+        return self._binary(catalogue.mod, self, other)
+
+    def __rmod__(self, other: SupportsFloat) -> Any:
+        return self._binary(catalogue.mod, other, self)
+
+    def __floordiv__(self, other: SupportsFloat) -> Any:
+        return self._binary(catalogue.floordiv, self, other)
+
+    def __rfloordiv__(self, other: SupportsFloat) -> Any:
+        return self._binary(catalogue.floordiv, other, self)
+
+    def __divmod__(self, other: SupportsFloat) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: SupportsFloat) -> tuple[Any, Any]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
+
+    def __floor__(self) -> Any:
+        return self._unary(catalogue.floor)
+
+    def __ceil__(self) -> Any:
+        return self._unary(catalogue.ceil)
 
     # NumPy's functions call the method of their own name: np.arctan(v) is v.arctan().
 
@@ -54,6 +84,18 @@ class Manners(Comparing):
     def arctan(self) -> Any:
         """`atan`, for `np.arctan`."""
         return self._unary(catalogue.atan)
+
+    def arcsinh(self) -> Any:
+        """`asinh`, for `np.arcsinh`."""
+        return self._unary(catalogue.asinh)
+
+    def arccosh(self) -> Any:
+        """`acosh`, for `np.arccosh`."""
+        return self._unary(catalogue.acosh)
+
+    def arctanh(self) -> Any:
+        """`atanh`, for `np.arctanh`."""
+        return self._unary(catalogue.atanh)
 
     def arctan2(self, x: SupportsFloat) -> Any:
         """The angle of the point (x, self), for `np.arctan2`."""
