@@ -500,6 +500,10 @@ class Tape:
             return operands[1 + int(self.constants[x])]
         if op is catalogue.sum or op is catalogue.dot:
             return self._inside_its_loop(op, operands)
+        if op is catalogue.min:  # So that back ends need fast code for only one of the two
+            return self.apply(
+                neg, self.apply(catalogue.max, *[self.apply(neg, x) for x in operands])
+            )
         if op is catalogue.max and len(operands) >= LONG_MAX and not self.domain_of(operands):
             axis = self.axis(len(operands), depth=0)
             vector = self.stack(axis, operands)

@@ -51,6 +51,20 @@ def test_every_operation_at_ordinary_and_extreme_points(compile, no_fallback, na
     )
 
 
+@sizes
+def test_the_gamma_functions(compile, no_fallback, size):
+    f, x = each(lambda x: ad.lgamma(x) * ad.digamma(x) + ad.norm([x])), np.linspace(-2.3, 9, size)
+    assert_same(compile(f, x), f, x)
+
+
+def test_whole_numbers_stay_whole(compile, no_fallback):
+    def f(n, x):
+        return n % 3, n // -2, math.floor(x), x % -2, x // 0.1
+
+    results = compile(f)(7, 1.0)
+    assert results == f(7, 1.0) and list(map(type, results)) == [int, int, int, float, float]
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_random_programs(compile, no_fallback, seed):
     program, point = random_program(

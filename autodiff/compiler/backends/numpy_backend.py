@@ -50,6 +50,9 @@ SPELLINGS: dict[Operation, str] = {
     catalogue.pow: "pow({0}, {1}, {out})",
     catalogue.hypot: "hypot({0}, {1}, {out})",
     catalogue.atan2: "atan2({0}, {1}, {out})",
+    catalogue.mod: "remainder({0}, {1}, {out})",
+    catalogue.floordiv: "floor_divide({0}, {1}, {out})",
+    catalogue.logaddexp: "logaddexp({0}, {1}, {out})",
     catalogue.relu: "maximum({0}, {zeros}, out={out})",
     catalogue.maximum: "maximum({0}, {1}, out={out})",
     catalogue.minimum: "minimum({0}, {1}, out={out})",
@@ -63,10 +66,12 @@ SPELLINGS: dict[Operation, str] = {
     catalogue.not_equal: "{out}[...] = not_equal({0}, {1}, {flags})",
     catalogue.sum: "add.reduce({0}, 0, None, {out})",
     catalogue.max: "maximum.reduce({0}, 0, None, {out})",
+    catalogue.norm: "hypot.reduce({0}, 0, None, {out}, initial=0.0)",
     catalogue.dot: "einsum('k...,k...->...', {0}, {1}, out={out})",
     catalogue.pick: "pick({0}, {1}, {positions}, {out})",
 }
 SAME_NAME = "abs sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh"
+SAME_NAME += " asinh acosh atanh cbrt exp2 floor ceil sign"
 SPELLINGS |= {catalogue.OPERATIONS[name]: name + "({0}, {out})" for name in SAME_NAME.split()}
 
 

@@ -20,7 +20,8 @@ from autodiff.core.value import Value
 from autodiff.errors import TraceError
 from autodiff.functions.many import where
 
-KEEPS_INTEGERS = (catalogue.add, catalogue.sub, catalogue.mul, catalogue.neg, catalogue.abs)
+_WHOLE = "add sub mul neg abs mod floordiv"
+KEEPS_INTEGERS = {catalogue.OPERATIONS[name] for name in _WHOLE.split()}
 
 
 def refuse(deed: str, way_out: str) -> NoReturn:
@@ -62,7 +63,6 @@ class StandIn(Scalar):
         return format(self) if seam.observer.get() else "<a number that was being traced>"
 
     __int__ = __index__
-    __mod__ = __floordiv__ = __rmod__ = __rfloordiv__ = __round__
 
 
 def _or_static(way_out: str) -> str:
@@ -99,6 +99,12 @@ class Plain(StandIn):
             operands = [v if type(v) is Plain else as_float(v) for v in (x, y)]
             return self.tracer.apply(op, operands, int)
         return super()._binary(op, x, y)
+
+    def __floor__(self) -> Any:
+        return self.tracer.apply(catalogue.floor, (self,), int)
+
+    def __ceil__(self) -> Any:
+        return self.tracer.apply(catalogue.ceil, (self,), int)
 
     def _may_be_comparison(self) -> bool:
         return self.kind is bool

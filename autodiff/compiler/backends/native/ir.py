@@ -315,6 +315,26 @@ class Function:
             case catalogue.maximum | catalogue.minimum:
                 beats = self.arithmetic("fcmp ogt" if op is catalogue.maximum else "fcmp olt", y, x)
                 return self.select(self.arithmetic("fcmp uno", y, y), y, self.select(beats, y, x))
+            case catalogue.floor | catalogue.ceil:
+                return self.intrinsic(op.name, x)
+            case catalogue.sign:
+                unit = self.intrinsic("copysign", one, x)
+                return self.select(self.arithmetic("fcmp one", x, zero), unit, x)
+            case catalogue.mod:  # C's has the sign of x, and Python's that of y.
+                rest = self.check(self._call(machine.fmod, x, y))
+                along_y = self.arithmetic("fmul", rest, self.intrinsic("copysign", one, y))
+                is_opposed = self.arithmetic("fcmp olt", along_y, zero)
+                rest = self.select(is_opposed, self.arithmetic("fadd", rest, y), rest)
+                return self.intrinsic("copysign", rest, y)
+            case catalogue.floordiv:
+                multiple = self.arithmetic("fsub", x, self.apply(catalogue.mod, x, y))
+                return self.intrinsic("rint", self.apply(catalogue.div, multiple, y))
+            case catalogue.logaddexp:
+                gap = self.apply(catalogue.abs, self.arithmetic("fsub", x, y))
+                rest = self.apply(catalogue.softplus, self.apply(catalogue.neg, gap))
+                return self.arithmetic("fadd", self.apply(catalogue.maximum, x, y), rest)
+            case catalogue.norm:
+                return functools.reduce(functools.partial(self.apply, catalogue.hypot), xs, zero)
             case catalogue.where:
                 return self.select(self.arithmetic("fcmp une", x, zero), xs[1], y)
             case catalogue.sigmoid | catalogue.softplus:

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import sys
 import threading
 import weakref
@@ -17,7 +18,9 @@ from autodiff.errors import UNDEFINED
 # The rows that mean what the C function of that name means. Others call back into Python.
 _POWERS = ["pow", "hypot", "exp", "expm1", "log", "log2", "log10", "log1p"]
 _CURVES = ["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "erf"]
-IN_C_LIBRARY = {catalogue.OPERATIONS[name] for name in _POWERS + _CURVES}
+_RARER = ["asinh", "acosh", "atanh", "cbrt", "exp2", "erfc", "lgamma"]
+fmod = Operation("fmod", math.fmod, None, None)  # Python's % is made from it.
+IN_C_LIBRARY = {fmod, *(catalogue.OPERATIONS[name] for name in _POWERS + _CURVES + _RARER)}
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
