@@ -12,7 +12,16 @@ from typing import TYPE_CHECKING, Any
 from autodiff import pickling  # noqa: F401  (It tells pickle how to store operations.)
 from autodiff.calculus.cost import OpCount, count_ops
 from autodiff.calculus.gradcheck import GradCheck, gradcheck
-from autodiff.calculus.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from autodiff.calculus.transforms import (
+    elementwise_grad,
+    grad,
+    hessian,
+    hvp,
+    jacobian,
+    jvp,
+    value_and_grad,
+    vjp,
+)
 from autodiff.core import catalogue
 from autodiff.core.backstage.identity import IdentityList
 from autodiff.core.dual import Dual
@@ -97,9 +106,11 @@ __all__ = [
     "count_ops",
     "dot",
     "draw",
+    "elementwise_grad",
     "grad",
     "gradcheck",
     "hessian",
+    "hvp",
     "is_known",
     "jacobian",
     "jvp",

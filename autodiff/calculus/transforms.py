@@ -9,26 +9,37 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, SupportsIndex
 
 from autodiff.calculus.linearisation import Linearisation, linearise
-from autodiff.functions.structure import Structure, as_array
+from autodiff.calculus.wrapping import Aside, named
+from autodiff.functions import many
+from autodiff.functions.structure import Structure, as_array, flatten
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 
 
-def grad(f: Function, argnums: Argnums = 0) -> Function:
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The function that gives `f`'s gradient in argument `argnums`, or in a tuple of them.
+
+    With `has_aux`, `f` returns a pair (number, anything), and this gives (gradient, that thing).
 
     >>> grad(lambda x: x**3)(2.0), grad(grad(lambda x: x**3))(2.0)
     (12.0, 12.0)
     >>> grad(lambda p: p["w"] * p["x"])({"w": 2, "x": 5})
     {'w': 5.0, 'x': 2.0}
     """
-    both = value_and_grad(f, argnums)
-    return lambda *args, **kwargs: both(*args, **kwargs)[1]
+    both = value_and_grad(f, argnums, has_aux)
+
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, slopes = both(*args, **kwargs)
+        return (slopes, value[1]) if has_aux else slopes
+
+    return named(gradient, "grad", f, "The gradient")
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The function that gives `f`'s value and its gradient, from one call of `f`.
+
+    With `has_aux`, `f` returns a pair (number, anything), and that pair is the value.
 
     >>> value_and_grad(lambda x: x[0] * x[1])([3.0, 4.0])
     (12.0, [4.0, 3.0])
@@ -40,13 +51,29 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
         )
 
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        linearisation = _record(f, argnums, args, kwargs)
+        aside = Aside(f) if has_aux else None
+        linearisation = _record(aside or f, argnums, args, kwargs)
         require_one_number(linearisation.output_structure)
         adjoints = linearisation.pull_back([(linearisation.outputs[0], 1.0)])
         gradients = linearisation.input_structure.rebuild(adjoints)
-        return linearisation.value(), gradients if isinstance(argnums, Sequence) else gradients[0]
+        value = (linearisation.value(), aside.aux()) if aside else linearisation.value()
+        return value, gradients if isinstance(argnums, Sequence) else gradients[0]
 
-    return both
+    return named(both, "value_and_grad", f, "The value and the gradient")
+
+
+def elementwise_grad(f: Function, argnums: Argnums = 0) -> Function:
+    """The gradient of the sum of `f`'s results. If `f` goes entry by entry, that is each slope.
+
+    >>> elementwise_grad(lambda xs: [x**3 for x in xs])([1.0, 2.0])
+    [3.0, 12.0]
+    """
+    require_function(f)
+
+    def total(*args: Any, **kwargs: Any) -> Any:
+        return many.sum(flatten(f(*args, **kwargs))[0])
+
+    return named(grad(total, argnums), "elementwise_grad", f, "The slope at each entry")
 
 
 def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
@@ -83,13 +110,16 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
 
 
 def jacobian(
-    f: Function, argnums: Argnums = 0, mode: Literal["auto", "forward", "reverse"] = "auto"
+    f: Function,
+    argnums: Argnums = 0,
+    mode: Literal["auto", "forward", "reverse"] = "auto",
+    has_aux: bool = False,
 ) -> Function:
     """The function that gives `f`'s Jacobian, an array of shape output + input.
 
     Forward mode takes a sweep per input, reverse mode one per output, and "auto" the fewer. A dict
     or a ragged list counts as the flat vector of its numbers. With a tuple of `argnums`, the result
-    is a tuple of Jacobians.
+    is a tuple of Jacobians. `has_aux` is as in `grad`.
 
     >>> jacobian(lambda x: [x[0] * x[1], x[1]])([3.0, 4.0])
     array([[4., 3.],
@@ -98,8 +128,16 @@ def jacobian(
     require_function(f)
     if mode not in ("auto", "forward", "reverse"):
         raise ValueError(f"mode is 'auto', 'forward' or 'reverse', not {mode!r}")
+    if has_aux:
+
+        def with_aux(*args: Any, **kwargs: Any) -> Any:
+            aside = Aside(f)
+            return jacobian(aside, argnums, mode)(*args, **kwargs), aside.aux()
+
+        return named(with_aux, "jacobian", f, "The Jacobian")
     if isinstance(argnums, Sequence):
-        return _each([jacobian(f, argnum, mode) for argnum in argnums])
+        each = _each([jacobian(f, argnum, mode) for argnum in argnums])
+        return named(each, "jacobian", f, "The Jacobians")
 
     def matrix(*args: Any, **kwargs: Any) -> Any:
         linearisation = _record(f, argnums, args, kwargs)
@@ -115,7 +153,7 @@ def jacobian(
         input_shape = _shape(linearisation.input_structure.children[0], len(inputs))
         return as_array(entries, output_shape + input_shape)
 
-    return matrix
+    return named(matrix, "jacobian", f, "The Jacobian")
 
 
 def hessian(f: Function, argnums: Argnums = 0) -> Function:
@@ -128,8 +166,19 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
            [6., 0.]])
     """
     if isinstance(argnums, Sequence):
-        return _each([jacobian(grad(f, argnum), argnums) for argnum in argnums])
-    return jacobian(grad(f, argnums), argnums)
+        blocks = _each([jacobian(grad(f, argnum), argnums) for argnum in argnums])
+    else:
+        blocks = jacobian(grad(f, argnums), argnums)
+    return named(blocks, "hessian", f, "The Hessian")
+
+
+def hvp(f: Function, x: Any, v: Any) -> Any:
+    """`f`'s Hessian at `x` times `v`, for the cost of a few gradients. It is shaped like `x`.
+
+    >>> hvp(lambda x: x[0] ** 2 * x[1], [3.0, 4.0], [1.0, 0.0])
+    [8.0, 6.0]
+    """
+    return jvp(grad(f), (x,), (v,))[1]
 
 
 def require_one_number(result: Structure) -> None:

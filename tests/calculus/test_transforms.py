@@ -1,4 +1,5 @@
 import copy
+import inspect
 import itertools
 import math
 from collections import namedtuple
@@ -132,3 +133,39 @@ def test_a_pullback_is_that_of_the_recorded_computation():
 def test_copying_an_argument_is_refused_as_it_would_cut_the_graph():
     with pytest.raises(TypeError, match="container"):
         ad.grad(lambda p: copy.deepcopy(p)[0] ** 2)([3.0])
+
+
+def with_aux(x, scale=2.0):
+    return scale * x[0] * x[1], {"squares": np.array([x[0] ** 2, 1.0]), "word": "ok", "x": [x[1]]}
+
+
+@pytest.mark.parametrize("decorate", [lambda f: f, ad.compile])
+def test_has_aux(decorate):
+    (value, aux), gradient = decorate(ad.value_and_grad(with_aux, has_aux=True))([3.0, 4.0])
+    assert (value, gradient, aux["word"], aux["x"]) == (24, [8, 6], "ok", [4])
+    assert aux["squares"].dtype == float and aux["squares"].tolist() == [9, 1]
+    for transform in (ad.grad, ad.jacobian):
+        slopes, aux = decorate(transform(with_aux, has_aux=True))([3.0, 4.0])
+        assert list(slopes) == [8, 6] and type(aux["x"][0]) is float
+    with pytest.raises(TypeError, match="pair"):
+        decorate(ad.grad(ad.sin, has_aux=True))(1.0)
+
+
+def test_an_aux_keeps_its_derivative_in_an_outer_transform():
+    inner = ad.grad(with_aux, has_aux=True)
+    assert ad.grad(lambda x: inner([x, 4.0])[1]["squares"][0])(3.0) == 6
+
+
+def test_hvp_and_elementwise_grad():
+    x, v = np.array([0.3, -1.2, 2.0]), np.array([1.0, 2.0, -1.0])
+    assert ad.hvp(lambda x: ad.sum(x**3) + x[0] * x[1], x, v) == pytest.approx(
+        6 * x * v + [2, 1, 0]
+    )
+    assert ad.elementwise_grad(ad.elementwise_grad(ad.sin))(x) == pytest.approx(-np.sin(x))
+
+
+@pytest.mark.parametrize("name", ["grad", "value_and_grad", "jacobian", "hessian"])
+def test_a_transforms_result_introduces_itself(name):
+    result = getattr(ad, name)(with_aux)
+    assert result.__name__ == f"{name}(with_aux)" and "with_aux" in result.__doc__
+    assert str(inspect.signature(result)) == "(x, scale=2.0)"
