@@ -6,13 +6,21 @@ A row of the catalogue that is missing from this table still plays, with its inp
 IN_MATH = [
     *("pow", "sqrt", "hypot", "exp", "expm1", "log", "log2", "log10", "log1p", "abs", "max"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
+    *("asinh", "acosh", "atanh", "cbrt", "floor", "ceil", "sign", "min"),
 ]
+
+_REST = "(x % y + (Math.sign(x % y) === -Math.sign(y) ? y : 0))"  # Python's has the sign of y.
 
 JAVASCRIPT = {name: f"Math.{name}" for name in IN_MATH} | {
     "add": "(x, y) => x + y",
     "sub": "(x, y) => x - y",
     "mul": "(x, y) => x * y",
     "div": "(x, y) => x / y",
+    "mod": f"(x, y) => {_REST}",
+    "floordiv": f"(x, y) => Math.round((x - {_REST}) / y)",
+    "exp2": "(x) => 2 ** x",
+    "logaddexp": "(x, y) => Math.max(x, y) + Math.log1p(Math.exp(-Math.abs(x - y)))",
+    "norm": "Math.hypot",
     "neg": "(x) => -x",
     "pos": "(x) => x",
     "sigmoid": "(x) => Math.exp(Math.min(x, 0)) / (1 + Math.exp(-Math.abs(x)))",

@@ -210,6 +210,7 @@ def test_every_operation_follows_its_inputs(page):
     def everything(positive, x, y, z):
         special = {"pick": [-2.0, x, y, z], "where": [1.0, x, y], "pow": [positive, x]}
         special |= {name: [positive] for name in ("sqrt", "log", "log2", "log10", "acosh")}
+        special |= {"cbrt": [y]}
         results = [x**3, 2**y, ad.logsumexp([x, y]), ad.where(False, x, y)]
         for name in JAVASCRIPT:
             op = OPERATIONS[name]
