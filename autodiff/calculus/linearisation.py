@@ -9,6 +9,8 @@ itself a graph, which the outer call sweeps like any other.
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from autodiff.calculus.tidy import Tidy
+from autodiff.core import sweeps
 from autodiff.core.backstage import faults
 from autodiff.core.backstage.coercion import Number, number_in
 from autodiff.core.backstage.copying import inside_a_transform
@@ -54,8 +56,13 @@ class Linearisation:
         nodes = self.nodes if whole else ancestors(output for output, _ in seeds)
         adjoints: dict[Value, Any] = dict.fromkeys(nodes, 0.0)
         for output, cotangent in seeds:
-            adjoints[output] += cotangent
-        reverse_sweep(nodes, adjoints)
+            adjoints[output] = (Tidy(adjoints[output]) + Tidy(cotangent)).number
+        if self.nested:
+            tidy = {node: Tidy(adjoint) for node, adjoint in adjoints.items()}
+            sweeps.reverse_sweep(nodes, tidy)
+            adjoints = {node: adjoint.number for node, adjoint in tidy.items()}
+        else:
+            reverse_sweep(nodes, adjoints)
         gradient = [adjoints.get(node, 0.0) for node in self.inputs]
         if not all(map(faults.is_finite, gradient)):
             raise faults.in_reverse_sweep(nodes, adjoints)
