@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from autodiff import pickling  # noqa: F401  (It tells pickle how to store operations.)
 from autodiff.calculus.cost import OpCount, count_ops
+from autodiff.calculus.formula import Formula, formula
 from autodiff.calculus.gradcheck import GradCheck, gradcheck
+from autodiff.calculus.taylor import derivatives
 from autodiff.calculus.transforms import (
     elementwise_grad,
     grad,
@@ -87,6 +89,7 @@ __all__ = [
     "Descent",
     "DomainError",
     "Dual",
+    "Formula",
     "GradCheck",
     "IdentityList",
     "Leaves",
@@ -104,9 +107,11 @@ __all__ = [
     "compile",
     "compile_mean",
     "count_ops",
+    "derivatives",
     "dot",
     "draw",
     "elementwise_grad",
+    "formula",
     "grad",
     "gradcheck",
     "hessian",
