@@ -5,11 +5,12 @@ import json
 import re
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import autodiff as ad
 from autodiff.calculus.linearisation import as_node
 from autodiff.cli.expression import NAME, ExpressionError, evaluate, normalise
+from autodiff.core.backstage.printing import for_stdout
 from autodiff.output.notation import columns, printable
 
 COST_FIELDS = ("n", "n_f", "c", "reverse", "reverse_bound", "forward", "forward_bound", "holds")
@@ -24,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     parser = _Parser(
         prog="autodiff",
-        usage="autodiff EXPRESSION [NAME=VALUE ...] [--svg FILE] [--html FILE] [--json]",
+        usage="autodiff EXPRESSION [NAME=VALUE ...] [options]",
         description="Differentiate an expression in both modes, and count what that costs.",
         epilog='example: autodiff "x1*x2 + exp(x1 - x2)" x1=1 x2=1 --svg graph.svg',
         add_help=False,  # Or argparse would take the expression -h*x for an option.
@@ -32,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--svg", metavar="FILE", help="draw the graph")
     parser.add_argument("--html", metavar="FILE", help="write a player for the reverse sweep")
+    parser.add_argument("--formula", action="store_true", help="write the gradient as a formula")
     parser.add_argument("--json", action="store_true", help="print one JSON object, and no tables")
     parser.add_argument("--help", action="store_true", help="show this text")
     try:
@@ -64,12 +66,14 @@ def _run(words: list[str], options: argparse.Namespace) -> str:
         ad.draw(root).save(options.svg)
     forward = {name: root.forward({leaf: 1.0}).tangent for name, leaf in variables.items()}
     cost = ad.count_ops(root)
+    formulas = {}
+    if options.formula:
+        formulas = {name: str(_derivative(words[0], variables, name)) for name in variables}
 
     if options.json:
         counts = {field: getattr(cost, field) for field in COST_FIELDS}
-        return json.dumps(
-            {"value": root.data, "gradient": reverse, "forward": forward, "cost": counts}
-        )
+        report = {"value": root.data, "gradient": reverse, "forward": forward, "cost": counts}
+        return json.dumps(report | ({"formula": formulas} if options.formula else {}))
     rows = [
         [printable(name), f"{reverse[name]:.12g}", f"{forward[name]:.12g}"] for name in variables
     ]
@@ -79,9 +83,17 @@ def _run(words: list[str], options: argparse.Namespace) -> str:
             table,
             f"value = {root.data:.12g}\ngradient = ({gradient})",
             columns([["variable", "reverse mode", "forward mode"], *rows]),
+            *(for_stdout(f"derivative in {name}:\n{text}") for name, text in formulas.items()),
             str(cost),
         ]
     )
+
+
+def _derivative(expression: str, variables: dict[str, ad.Value], name: str) -> ad.Formula:
+    def f(x: ad.Value) -> Any:
+        return evaluate(expression, variables | {name: x})
+
+    return ad.formula(ad.grad(f), variables[name])
 
 
 def _variables(text: str) -> dict[str, ad.Value]:
