@@ -10,6 +10,7 @@ from typing import Any
 
 from autodiff.calculus.linearisation import leaves_for, rederive, results_of
 from autodiff.calculus.transforms import require_one_number
+from autodiff.core import catalogue
 from autodiff.core.backstage import faults
 from autodiff.core.backstage.coercion import number_in
 from autodiff.core.backstage.node import history, next_index
@@ -35,6 +36,8 @@ class Ticker(Scalar):
         self.tally = tally
 
     def _apply(self, op: Operation, operands: Sequence[Any]) -> Ticker:
+        if op is catalogue.norm:
+            return catalogue.sqrt(catalogue.dot.apply([*operands, *operands]))  # type: ignore[no-any-return]
         if isinstance(op, Variadic) and op.name != "pick":
             # It is made of elementary operations, so run those. Constants take part in them too.
             return op.compute(*(Ticker(number_in(x), self.tally) for x in operands))  # type: ignore[return-value]

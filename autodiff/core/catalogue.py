@@ -9,7 +9,7 @@ differentiated again. So a rule uses comparisons as the numbers 0 and 1, in plac
 import builtins
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from autodiff.core.backstage import special
@@ -30,16 +30,16 @@ def _relu(x: float) -> float:
     return 0.0 if x <= 0 else x
 
 
-def _max(*xs: float) -> float:
-    largest = xs[0]
+def _max(*xs: float, beats: Callable[[float, float], bool] = operator.gt) -> float:
+    best = xs[0]
     for x in xs[1:]:
-        if x > largest or (isinstance(x, float) and math.isnan(x)):
-            largest = x
-    return largest
+        if beats(x, best) or (isinstance(x, float) and math.isnan(x)):
+            best = x
+    return best
 
 
 def _min(*xs: float) -> float:
-    return -_max(*map(operator.neg, xs))
+    return _max(*xs, beats=operator.lt)
 
 
 def _logaddexp(x: float, y: float) -> float:

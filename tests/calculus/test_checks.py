@@ -103,3 +103,9 @@ def test_gradcheck_allows_for_terms_that_cancel(x):
 
     assert [row.verdict for row in ad.gradcheck(one, x).rows] == ["ok"]
     assert not ad.gradcheck(lambda x: one(x) + 0.01 * ad.stop_gradient(x), x)
+
+
+@pytest.mark.parametrize(("f", "operations"), [(ad.norm, 10), (ad.min, 4), (ad.max, 4)])
+def test_a_wide_node_counts_as_the_operations_that_it_is_made_of(f, operations):
+    cost = ad.count_ops(f, [3.0, 1.0, 4.0, 1.5, 9.0])
+    assert cost.n_f == operations and cost.holds
