@@ -14,6 +14,7 @@ SECTIONS = [
     "decorated",
     "programs",
     "loops",
+    "mathematics",
     "scaling",
     "tools",
 ]
