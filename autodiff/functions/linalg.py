@@ -133,18 +133,28 @@ def _det(rows: Matrix) -> Any:
 
     That leaves a singular matrix's zeros for the end, where they cannot spoil the derivatives.
     """
-    product = 1.0
+    sign = 1.0
+    pivots: list[Any] = []
     while len(rows) > 2:
         rows, row_sign = _largest_first(rows, [many.max(map(_size, row)) for row in rows])
         columns, column_sign = _largest_first(_transposed(rows), list(map(_size, rows[0])))
-        rows, product = _transposed(columns), product * (row_sign * column_sign)
+        rows, sign = _transposed(columns), sign * row_sign * column_sign
         if _is_zero(rows[0][0]):
-            return product * _det_without_division(rows)
-        rows, product = _eliminated(rows), product * rows[0][0]
+            return sign * _product([*pivots, _det_without_division(rows)])
+        pivots.append(rows[0][0])
+        rows = _eliminated(rows)
     if len(rows) == 2:
         (a, b), (c, d) = rows
-        return product * (a * d - b * c)
+        return sign * _product([*pivots, a * d - b * c])
     return rows[0][0] if rows else 1.0
+
+
+def _product(factors: list[Any]) -> Any:
+    """The large pivots come first and could overflow together, so pair them with the last."""
+    while len(factors) > 1:
+        half = len(factors) // 2
+        factors = [factors[i] * factors[-1 - i] for i in range(half)] + factors[half:-half]
+    return factors[0]
 
 
 def _det_without_division(a: Matrix) -> Any:

@@ -154,6 +154,10 @@ def test_a_singular_determinant_has_higher_derivatives(name):
         assert f(0.0) == pytest.approx(polynomial.deriv(order)(0), abs=1e-10)
 
 
+def test_large_pivots_do_not_overflow_a_moderate_determinant():
+    assert linalg.det(np.diag([1e40, 1e-40] * 10)) == pytest.approx(1)
+
+
 def test_an_ill_conditioned_determinant_keeps_its_digits():
     hilbert = 1 / (1 + np.add.outer(range(8), range(8)))
     with mp.workdps(50):
