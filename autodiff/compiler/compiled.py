@@ -139,6 +139,7 @@ class Compiled:
         described = describe_call(args, kwargs, self._static_places)
         if described[2] or inside_a_transform.get():
             return value_and_grad(self)(*args, **kwargs)
+        self._both.calls_to_come = self.calls_to_come
         both = self._both._call(args, kwargs, described)
         if self._examples and type(args[0]) is not type(both[1]):
             return both[0], examples.shaped_like(args[0], both[1])

@@ -19,7 +19,9 @@ class Method:
 
     def value_and_grad(self, /, *args: Any, **kwargs: Any) -> Any:
         """As `Compiled.value_and_grad`, in the first argument after `self`."""
-        return self.__func__._both_on_method(self.__self__, *args, **kwargs)
+        both = self.__func__._both_on_method
+        both.calls_to_come = self.__func__.calls_to_come
+        return both(self.__self__, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "__func__"), name)
