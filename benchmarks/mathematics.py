@@ -54,7 +54,7 @@ def high_derivatives():
         "JAX `jet`, jitted": jax and (lambda: float(jitted(POINT))),
     }
     firsts = {name: once(call)[0] for name, call in contenders.items() if call}
-    races = {"first call": firsts, "later calls": race(contenders, rounds=3)}
+    races = {"first call": firsts, "later calls": race(contenders, rounds=2)}
     print_races(f"Derivative {ORDER} of exp(sin x) / (1 + x²)", races)
 
     orders = [10, 20, 40, 80]
