@@ -87,7 +87,7 @@ def run():
     races = {
         f"{name}, {nodes:,}": race_apart(contenders(program, nodes))
         for name, program in PROGRAMS.items()
-        for nodes in (100, 1000, 50_000, 200_000)
+        for nodes in (100, 1000, 50_000)
     }
     print_races("Recording and `backward()`, by number of nodes", races)
 

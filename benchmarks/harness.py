@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import math
 import multiprocessing
 import statistics
 import sys
@@ -11,7 +12,8 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 ROUNDS = 5
-SECONDS_A_ROUND = 0.15
+SECONDS_A_ROUND = 0.1
+LONG = 0.5  # Seconds. A call that takes longer is timed once.
 missing_peers = set()
 sys.setrecursionlimit(10**6)  # For micrograd's sort
 
@@ -47,6 +49,8 @@ def race(contenders, check=True, rounds=ROUNDS):
     times = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
+            if times[name] and times[name][0] > LONG:
+                continue
             gc.collect()
             calls, start = 0, time.perf_counter()
             while (elapsed := time.perf_counter() - start) < SECONDS_A_ROUND:
@@ -74,7 +78,10 @@ def race_apart(makers):
 
 def _race_alone(make):
     call = make()
-    return call(), race({"alone": call}, check=False, rounds=3)["alone"]
+    seconds, result = once(call)
+    return result, seconds if seconds > 2 * LONG else race({"alone": call}, False, rounds=3)[
+        "alone"
+    ]
 
 
 def require_same(results):
@@ -89,6 +96,8 @@ def require_same(results):
 
 
 def duration(seconds):
+    if math.isnan(seconds):
+        return "–"
     for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
         if seconds >= size or unit == "µs":
             return f"{float(f'{seconds / size:.3g}'):g} {unit}"

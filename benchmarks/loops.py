@@ -277,11 +277,12 @@ def run():
         for name, make in PROGRAMS.items():
             scalars, arrays, args = make(times)
             contenders = {"ours": ours(scalars, args), "JAX": jax and jitted(arrays, args)}
-            firsts = [duration(once(call)[0]) if call else "–" for call in contenders.values()]
+            firsts = [once(call)[0] if call else math.nan for call in contenders.values()]
             calls[name] = race(contenders, rounds=3)
-            memory = f"{peak_megabytes(ours(scalars, args))} MB"
-            unrolled = [duration(once(ours(scalars, args, PYTHON))[0])] if times == 1 else []
-            builds.append([name, *firsts, memory, *unrolled])
+            is_quick = firsts[0] < 5  # Counting the memory takes several times as long.
+            memory = f"{peak_megabytes(ours(scalars, args))} MB" if is_quick else "–"
+            unrolled = [once(ours(scalars, args, PYTHON))[0]] if times == 1 else []
+            builds.append([name, *map(duration, firsts), memory, *map(duration, unrolled)])
         size = "" if times == 1 else ", at ten times the size"
         print_races(f"Value and gradient of a program with loops{size}", calls, mean=True)
         headings = ["", "ours", "JAX", "our peak memory", "ours, with Python's loops"]
