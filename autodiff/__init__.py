@@ -7,9 +7,11 @@
 7.0
 """
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 from autodiff import pickling  # noqa: F401  (It tells pickle how to store operations.)
+from autodiff.arrays.overloaded import Overloaded
 from autodiff.calculus.cost import OpCount, count_ops
 from autodiff.calculus.formula import Formula, formula
 from autodiff.calculus.gradcheck import GradCheck, gradcheck
@@ -61,6 +63,16 @@ __version__ = "0.1.0"
 
 # exp, sin and the rest: every row of the catalogue that has a `doc`.
 globals().update(catalogue.FUNCTIONS)
+
+
+@functools.cache
+def _overloads() -> Any:
+    from autodiff.functions.overloads import protocols  # Not before NumPy asks: it needs NumPy.
+
+    return protocols
+
+
+Overloaded._answers = _overloads
 
 if TYPE_CHECKING:
     from autodiff.compiler.compiled import Compiled, compile

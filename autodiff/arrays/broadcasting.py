@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.arrays.array import unwrapped, wrapped
+
 
 def _operator(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     return (
@@ -27,14 +29,14 @@ class MaskedNumbers(np.ma.MaskedArray[Any, Any]):
 def everywhere(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     """Apply a function of numbers across plain arrays. Plain results make an array of floats."""
     with np.errstate(all="ignore"):  # The function raises its own, better errors.
-        results = np.frompyfunc(function, len(operands), 1)(*operands)
+        results = np.frompyfunc(function, len(operands), 1)(*map(unwrapped, operands))
     are_plain = all(type(result) is float for result in np.ravel(results))
-    return results.astype(float) if are_plain else results
+    return results.astype(float) if are_plain else wrapped(results)
 
 
 def where_visible(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     """Apply a function of numbers across arrays. The result is masked wherever an operand is."""
-    arrays = [np.ma.asarray(operand) for operand in operands]
+    arrays = [np.ma.asarray(unwrapped(operand)) for operand in operands]
     hidden = np.any(np.broadcast_arrays(*map(np.ma.getmaskarray, arrays)), axis=0)
     visible = [np.broadcast_to(np.asarray(array), hidden.shape)[~hidden] for array in arrays]
     results = everywhere(function, visible)

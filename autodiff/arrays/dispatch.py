@@ -13,6 +13,12 @@ MASKED_ENTRY = (
 )
 
 
+def unboxed(thing: Any) -> Any:
+    """The object in an array of objects with no axes. Anything else comes back as it is."""
+    is_box = getattr(thing, "ndim", None) == 0 and getattr(thing, "dtype", None) == "O"
+    return thing.item() if is_box and not is_masked(thing) else thing
+
+
 def is_array(thing: Any) -> bool:
     """Whether this is an array with at least one axis."""
     return getattr(thing, "ndim", 0) > 0

@@ -9,6 +9,7 @@ itself a graph, which the outer call sweeps like any other.
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from autodiff.arrays.advice import advise
 from autodiff.calculus.tidy import Tidy
 from autodiff.core import sweeps
 from autodiff.core.backstage import faults
@@ -95,6 +96,9 @@ def results_of(f: Callable[..., Any], args: Sequence[Any]) -> tuple[list[Value],
     token = inside_a_transform.set(True)
     try:
         result = f(*args)
+    except Exception as error:
+        advise(error)
+        raise
     finally:
         inside_a_transform.reset(token)
     try:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.arrays.array import array_of
 from autodiff.arrays.containers import require_no_masked_entry, require_plain_meaning
 from autodiff.arrays.dispatch import is_array
 from autodiff.compiler.recording import limit
@@ -90,7 +91,7 @@ def call_on_values(f: Callable[..., Any], args: Sequence[Any], static: Container
 
     def as_value(x: Any) -> Any:
         if isinstance(x, np.ndarray):
-            return np.fromiter(map(Value, x.flat), object, x.size).reshape(x.shape)
+            return array_of(map(Value, x.flat), x.shape)
         return x if isinstance(x, Value) else Value(x)
 
     # In a trace, a plain number has a Value's methods already.
@@ -110,7 +111,7 @@ def rehearsal(f: Callable[..., Any], args: Sequence[Any], static: Container[Any]
 
     def unknown(x: Any) -> Any:
         if isinstance(x, np.ndarray):
-            return np.fromiter(map(unknown, x.flat), object, x.size).reshape(x.shape)
+            return array_of(map(unknown, x.flat), x.shape)
         return Argument.from_parts(math.nan)
 
     def rehearse() -> None:
@@ -122,7 +123,7 @@ def rehearsal(f: Callable[..., Any], args: Sequence[Any], static: Container[Any]
 def _as_traced(x: Any) -> Any:
     tracer: Any = seam.observer.get()
     if isinstance(x, np.ndarray):
-        return np.fromiter(map(_as_traced, x.flat), object, x.size).reshape(x.shape)
+        return array_of(map(_as_traced, x.flat), x.shape)
     if type(x) is Plain and x.kind is float:
         return x
     return x if isinstance(x, Value) else Plain(tracer, tracer.node_of(x), float)

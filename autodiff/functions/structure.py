@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from autodiff.arrays.containers import plain_array, require_plain_meaning
-from autodiff.arrays.dispatch import is_array
+from autodiff.arrays.dispatch import is_array, unboxed
 from autodiff.core.backstage.coercion import Number, as_float
 from autodiff.functions.rows import Rows
 
@@ -122,15 +122,19 @@ def flatten(
             for element in array.ravel().tolist():
                 numbers.append(element if isinstance(element, Number) else as_float(element))
             return Structure("array", array.shape)
-        numbers.append(as_float(part))
+        part = unboxed(part)
+        numbers.append(part if isinstance(part, Number) else as_float(part))
         return NUMBER
 
     return numbers, visit(thing)
 
 
 def as_array(numbers: list[Any], shape: tuple[int, ...]) -> Any:
-    """An array of floats, or of objects if the numbers are Values."""
+    """An array of floats, or an Array if the numbers are Values."""
     import numpy as np
 
-    kind = object if any(isinstance(number, Number) for number in numbers) else float
-    return np.fromiter(numbers, kind, len(numbers)).reshape(shape)
+    from autodiff.arrays.array import array_of
+
+    if any(isinstance(number, Number) for number in numbers):
+        return array_of(numbers, shape)
+    return np.fromiter(numbers, float, len(numbers)).reshape(shape)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.arrays.array import Array, array_of
 from autodiff.arrays.containers import require_no_masked_entry
 from autodiff.core.backstage.truth import Truth
 from autodiff.core.value import Value
@@ -131,7 +132,7 @@ def substitute(thing: Any, stand_in: Callable[[Any], Any]) -> Any:
         if thing.dtype != object:
             return stand_in(thing)
         parts = (substitute(part, stand_in) for part in thing.flat)
-        return np.fromiter(parts, object, thing.size).reshape(thing.shape)
+        return array_of(parts, thing.shape)
     return thing
 
 
@@ -153,7 +154,7 @@ def _is_data(things: Any) -> bool:
 def _is_array(thing: Any) -> bool:
     if type(thing) is np.ma.MaskedArray:
         require_no_masked_entry(thing)
-    elif type(thing) is not np.ndarray and type(thing) is not np.memmap:
+    elif type(thing) not in (np.ndarray, np.memmap, Array):
         return False
     return thing.dtype.kind in "fiubO"
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.arrays.array import array_of
 from autodiff.compiler.recording.arguments import BY_VALUE, like
 from autodiff.compiler.recording.standins import Plain, Vector, refuse
 from autodiff.core.value import Value
@@ -91,9 +92,9 @@ class Results:
         kinds = {x.kind if type(x) is Plain else type(x) for x in entries}
         if not kinds <= {float, int, bool}:
             makers = list(map(self._maker, entries))
-            return lambda numbers, values: np.fromiter(
-                (make(numbers, values) for make in makers), object, len(makers)
-            ).reshape(shape)
+            return lambda numbers, values: array_of(
+                (make(numbers, values) for make in makers), shape
+            )
         start, dtype = len(self.plain), np.result_type(*kinds or [float])
         self.plain += entries
         stop = len(self.plain)
@@ -108,7 +109,7 @@ def _is_value_and_gradient(thing: Any) -> bool:
     if type(thing) is not tuple or len(thing) != 2:
         return False
     value, gradient = thing
-    is_vector = type(gradient) is np.ndarray and gradient.ndim == 1 and gradient.size > 0
+    is_vector = isinstance(gradient, np.ndarray) and gradient.ndim == 1 and gradient.size > 0
     return _is_float(value) and is_vector and all(map(_is_float, gradient))
 
 

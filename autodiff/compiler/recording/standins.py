@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from autodiff.arrays.advice import FILLING
 from autodiff.compiler.refusal import is_users
 from autodiff.core import catalogue
 from autodiff.core.backstage import seam
@@ -51,7 +52,7 @@ class StandIn(Scalar):
 
     def __float__(self) -> NoReturn:
         way_out = "ad.exp(x) and its like in place of math's, and an ad.Buffer to keep numbers in"
-        refuse("turns a number that changes into a float", _or_static(way_out))
+        refuse("turns a number that changes into a float", f"{_or_static(way_out)}. {FILLING}")
 
     def __round__(self, other: object = None) -> NoReturn:
         refuse("rounds a number that changes", _or_static("it outside the function"))

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autodiff.arrays.advice import advise
+from autodiff.arrays.array import array_of
 from autodiff.compiler.lowering.program import Program, State
 from autodiff.compiler.pause import without_collecting
 from autodiff.compiler.recording import arguments, limit
@@ -139,8 +141,9 @@ def _trace_once(
             deed = f"asks for .{error.name} of a number that changes"
             raise refusal(deed, "keep to arithmetic and ad's functions", error) from None
         raise
-    except Exception:
+    except Exception as error:
         if tracer.refused is None:
+            advise(error)
             raise
     finally:
         seam.observer.reset(tokens[0])
@@ -164,7 +167,7 @@ def _stand_ins(
             return Plain(tracer, tape.sources(1, source)[0], _kind_of(np.asarray(thing).dtype))
         nodes, kinds = tape.sources(thing.size, source), itertools.repeat(_kind_of(thing.dtype))
         numbers = map(Plain, itertools.repeat(tracer), nodes, kinds)
-        array = np.fromiter(numbers, object, thing.size).reshape(thing.shape)
+        array = array_of(numbers, thing.shape)
         return array if thing.ndim else array.item()
 
     for arg, is_static in zip(args, static, strict=True):

@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-from autodiff.arrays.dispatch import MASKED_ENTRY, is_array, is_masked
+from autodiff.arrays.dispatch import MASKED_ENTRY, is_array, is_masked, unboxed
 
 
 class Number:
@@ -59,7 +59,12 @@ def settle(operands: Sequence[Any]) -> tuple[Number | None, Sequence[Any]]:
         for operand in operands:
             if isinstance(operand, Number):
                 return operand, operands
-    settled = [x if isinstance(x, Number) else as_float(x) for x in operands]
+    try:
+        settled = [x if isinstance(x, Number) else as_float(x) for x in operands]
+    except TypeError:  # An array with no axes may hold a Number.
+        if all(unboxed(x) is x for x in operands):
+            raise
+        return settle(list(map(unboxed, operands)))
     candidates = [x for x in operands if isinstance(x, Number)]
     return max(candidates, key=lambda x: x.rank, default=None), settled
 

@@ -2,14 +2,16 @@
 
 from typing import Any, NoReturn, SupportsFloat
 
+from autodiff.arrays.advice import FILLING
 from autodiff.arrays.dispatch import is_masked
+from autodiff.arrays.overloaded import Overloaded
 from autodiff.core import catalogue
 from autodiff.core.backstage import seam
 from autodiff.core.backstage.comparing import Comparing
 from autodiff.core.operation import Operation
 
 
-class Manners(Comparing):
+class Manners(Comparing, Overloaded):
     """The part of `Scalar` that is not arithmetic."""
 
     __slots__ = ()
@@ -30,10 +32,10 @@ class Manners(Comparing):
 
     def __float__(self) -> NoReturn:
         way_out = "use ad.exp(v), ad.sin(v), … in place of the functions of math"
-        seam.look("turns a Value into a float", way_out)
+        seam.look("turns a Value into a float", f"{way_out}. {FILLING}")
         raise TypeError(
             "turning this number into a float would lose its derivative. "
-            f"For the number alone use v.data; to keep the derivative, {way_out}"
+            f"For the number alone use v.data; to keep the derivative, {way_out}. {FILLING}"
         )
 
     def __round__(self, other: object = None) -> NoReturn:
@@ -71,7 +73,7 @@ class Manners(Comparing):
     def __ceil__(self) -> Any:
         return self._unary(catalogue.ceil)
 
-    # NumPy's functions call the method of their own name: np.arctan(v) is v.arctan().
+    # On a plain array of objects, np.arctan calls each entry's method of that name.
 
     def arcsin(self) -> Any:
         """`asin`, for `np.arcsin`."""

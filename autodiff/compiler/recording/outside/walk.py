@@ -23,6 +23,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.arrays.array import Array
 from autodiff.compiler.recording.outside import forbidden, places
 from autodiff.compiler.recording.outside.code import Owner, module_of, names_in, owner_of
 from autodiff.compiler.recording.outside.leaves import Unnamed, holds_leaves, is_nns
@@ -153,7 +154,7 @@ class Walk:
             self._visit_class(thing, CONSTRUCTORS)
         elif issubclass(kind, (list, tuple, dict, set, frozenset, collections.deque)):
             self._visit_container(path, thing)
-        elif kind in (np.ndarray, np.memmap):
+        elif kind in (np.ndarray, np.memmap, Array):
             self.places.append(places.Array(path, thing))
             if thing.dtype == object:
                 self._add_items(f"{path}.flat", None, thing.ravel().tolist())
