@@ -4,6 +4,8 @@ import functools
 import os
 import traceback
 
+import numpy as np
+
 from autodiff import errors
 from autodiff.errors import TraceError
 
@@ -24,7 +26,7 @@ def is_users(filename: str) -> bool:
     ours = os.path.dirname(os.path.dirname(errors.__file__))
     folders = [os.path.join(ours, package, "") for package in ("autodiff", "nn")]
     is_pythons = os.path.dirname(filename) == os.path.dirname(os.__file__) or "<frozen" in filename
-    is_numpys = f"{os.sep}numpy{os.sep}" in filename
+    is_numpys = filename.startswith(os.path.join(os.path.dirname(np.__file__), ""))
     return not (filename.startswith(tuple(folders)) or is_pythons or is_numpys)
 
 
