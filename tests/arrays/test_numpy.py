@@ -75,6 +75,7 @@ x.astype(float); np.sign(np.atleast_1d(x[0])) * x; np.maximum(*np.meshgrid(x, C)
 np.maximum(*np.split(x, 2))
 (x > 0) @ (x > -1) * x; (x > 0).dot(x > -1) * x; np.sum(x, where=C > 1)
 (np.where(C > 1, x > 0, x < 0) + np.maximum(x > 1, x > 0)) * x
+np.isclose(x[0], 1, atol=1) * x; np.isclose(1, x[0], atol=1) * x; ~np.isnan(x[0]) * x
 filled(x); rectified(x); accumulated(x)
 special.expit(x); special.erf(x); special.erfc(x[0]); special.gammaln(x * x); special.ndtr(x)
 special.digamma(x * x)
@@ -212,3 +213,9 @@ def test_masks_and_labels_survive_a_ufunc():
 def test_numpy_is_not_imported_until_it_is_needed():
     code = "import autodiff, sys; autodiff.grad(autodiff.sin)(1); assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("number", [ad.Value(2.0), ad.Dual(2.0, 1.0)])
+def test_numpy_compares_single_numbers(number):
+    assert np.isclose(number, 2) and np.allclose(2, number) and not np.isclose(number, np.inf)
+    assert np.less(number, 3) is np.True_ and np.array_equal(number, 2)

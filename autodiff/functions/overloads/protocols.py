@@ -49,7 +49,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: Any, options: dict[str, Any]) ->
 def _call_ufunc(ufunc: Any, method: str, inputs: Any, options: dict[str, Any]) -> Any:
     is_call = method == "__call__"
     if is_call and not options and (numbers := _single_numbers(inputs)) and not _is_generic(ufunc):
-        return on_numbers(ufunc)(*numbers)
+        return _result(ufunc, on_numbers(ufunc)(*numbers))
     for operand in inputs:
         if type(operand) not in _USUAL and not is_ours(type(operand)):
             if isinstance(operand, Number):  # It has overloads of its own.
@@ -164,9 +164,9 @@ def _call_with_options(ufunc: Any, method: str, operands: list[Any], given: dict
 
 
 def _result(ufunc: Any, result: Any) -> Any:
-    """Tests whose answers are all known make an array of bools, which can be an index."""
-    if ufunc in TESTS and isinstance(result, np.ndarray) and all(map(_is_known_truth, result.flat)):
-        return np.asarray(result).astype(bool)
+    """Tests whose answers are all known give NumPy's own bools, which can be an index."""
+    if ufunc in TESTS and all(map(_is_known_truth, np.asarray(result).flat)):
+        return np.asarray(result).astype(bool)[()]
     return wrapped(result)
 
 

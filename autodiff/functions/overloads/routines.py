@@ -119,6 +119,12 @@ def _nan_to_num(
     return result
 
 
+def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    a, b = _numbers(a), _numbers(b)
+    is_near = np.less_equal(abs(a - b), atol + rtol * abs(b)) & np.isfinite(b)
+    return is_near | (a == b) | (np.isnan(a) & np.isnan(b) & equal_nan)
+
+
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.sum((_numbers(a) != 0) * 1, axis, keepdims=keepdims)
 
@@ -159,6 +165,7 @@ ROUTINES: dict[Any, Callable[..., Any]] = {
     np.std: _std,
     np.interp: _interp,
     np.nan_to_num: _nan_to_num,
+    np.isclose: _isclose,
     np.count_nonzero: _count_nonzero,
     np.full_like: _full_like,
     np.zeros_like: _filled_with(0.0),
