@@ -59,7 +59,7 @@ from autodiff.pictures.player import Step
 from autodiff.pictures.steps import Steps, steps
 from autodiff.pictures.table import Table, table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # exp, sin and the rest: every row of the catalogue that has a `doc`.
 globals().update(catalogue.FUNCTIONS)
