@@ -19,7 +19,7 @@ from autodiff.compiler.recording.trace import Trace
 from autodiff.compiler.replay import replay
 from autodiff.compiler.runner import Runner
 from autodiff.compiler.stores import resolve
-from autodiff.compiler.tape import Source
+from autodiff.compiler.tape_ops import Source
 from autodiff.core import sweeps
 from autodiff.core.backstage import shortcuts
 from autodiff.core.backstage.node import Fan

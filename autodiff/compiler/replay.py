@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.tape import (
+from autodiff.compiler.tape import Tape
+from autodiff.compiler.tape_ops import (
     Ending,
     Product,
     Recurrence,
@@ -14,7 +15,6 @@ from autodiff.compiler.tape import (
     Split,
     Stack,
     Take,
-    Tape,
     Total,
     leaf,
 )

@@ -27,7 +27,7 @@ from autodiff.compiler.lowering.plan import (
     View,
     with_plain_views,
 )
-from autodiff.compiler.tape import position, root, square
+from autodiff.compiler.tape_ops import position, root, square
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
 from autodiff.errors import UNDEFINED

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.lowering.plan import ScalarLoop, Stretch
-from autodiff.compiler.tape import root, square
+from autodiff.compiler.tape_ops import root, square
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
 

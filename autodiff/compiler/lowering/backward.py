@@ -12,7 +12,8 @@ import numpy as np
 from autodiff.compiler.lowering import partials
 from autodiff.compiler.lowering.adjoints import Adjoints
 from autodiff.compiler.lowering.groups import Chain, Groups
-from autodiff.compiler.tape import (
+from autodiff.compiler.tape import Tape
+from autodiff.compiler.tape_ops import (
     Bulk,
     Ending,
     Nodes,
@@ -22,7 +23,6 @@ from autodiff.compiler.tape import (
     Split,
     Stack,
     Take,
-    Tape,
     Total,
 )
 from autodiff.core.operation import Operation, Variadic

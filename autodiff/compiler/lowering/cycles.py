@@ -14,7 +14,7 @@ from autodiff.compiler.lowering.memory import MOST_COPIES, Memory
 from autodiff.compiler.lowering.plan import Loop, ScalarLoop, TurnCopy, View
 from autodiff.compiler.lowering.schedule import Cycle, Item, is_narrow, made_by, read_by
 from autodiff.compiler.lowering.stretches import as_stretch
-from autodiff.compiler.tape import Nodes
+from autodiff.compiler.tape_ops import Nodes
 
 LONGEST_SCALAR_LOOP = 2000  # Nodes
 

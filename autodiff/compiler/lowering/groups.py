@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.tape import Product, Recurrence, Stack, Take, Tape
+from autodiff.compiler.tape import Tape
+from autodiff.compiler.tape_ops import Product, Recurrence, Stack, Take
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation, Variadic
 

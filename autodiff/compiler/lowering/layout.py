@@ -14,7 +14,7 @@ from autodiff.compiler.lowering.plan import (
     ScatterAdd,
     View,
 )
-from autodiff.compiler.tape import ALIASES, Nodes, Product, Scatter, Split, Stack, Take, Total
+from autodiff.compiler.tape_ops import ALIASES, Nodes, Product, Scatter, Split, Stack, Take, Total
 from autodiff.core import catalogue
 from autodiff.core.operation import Variadic
 

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.lowering.plan import CACHE_LINE, Elementwise, Gather, Plan, View
-from autodiff.compiler.tape import ALIASES, Nodes, Product, Split, Stack, Tape
+from autodiff.compiler.tape import Tape
+from autodiff.compiler.tape_ops import ALIASES, Nodes, Product, Split, Stack
 from autodiff.core import catalogue
 
 NOWHERE = -1

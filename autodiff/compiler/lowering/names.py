@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from autodiff.compiler.lowering.groups import Groups
-from autodiff.compiler.tape import ALIASES, Nodes, Product, Tape
+from autodiff.compiler.tape import Tape
+from autodiff.compiler.tape_ops import ALIASES, Nodes, Product
 
 
 class GroupName(NamedTuple):

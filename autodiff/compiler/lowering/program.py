@@ -13,7 +13,7 @@ from autodiff.compiler.lowering import cycles, layout, names, schedule, stretche
 from autodiff.compiler.lowering.groups import Chain, Groups
 from autodiff.compiler.lowering.memory import Memory
 from autodiff.compiler.lowering.plan import Plan, View
-from autodiff.compiler.tape import Nodes, Stack
+from autodiff.compiler.tape_ops import Nodes, Stack
 
 LONG_STACK = 32  # Nodes. From here on they are computed where the stack wants them.
 

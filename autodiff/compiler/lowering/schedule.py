@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from autodiff.compiler.lowering.groups import Chain, is_single, is_wide
-from autodiff.compiler.tape import Bulk, Ending, Recurrence, Tape
+from autodiff.compiler.tape import Tape
+from autodiff.compiler.tape_ops import Bulk, Ending, Recurrence
 from autodiff.core.operation import Operation
 
 FEWEST_JOINED = 4  # Steps on one number. Straight-line code costs about as much as three.

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from autodiff.compiler.lowering.memory import Memory
 from autodiff.compiler.lowering.plan import Elementwise, StraightLine, Stretch, View
-from autodiff.compiler.tape import ALIASES, Tape
+from autodiff.compiler.tape import Tape
+from autodiff.compiler.tape_ops import ALIASES
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
 

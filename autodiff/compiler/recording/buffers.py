@@ -6,7 +6,7 @@ import numpy as np
 
 from autodiff.compiler.lowering.program import State
 from autodiff.compiler.recording.standins import Vector
-from autodiff.compiler.tape import Source
+from autodiff.compiler.tape_ops import Source
 from autodiff.functions.state import Buffer
 
 

@@ -6,7 +6,8 @@ start. A trace notes the Values that should have been, and the function is trace
 
 from collections.abc import Iterable, Mapping, Set
 
-from autodiff.compiler.tape import Tape, leaf, watched
+from autodiff.compiler.tape import Tape
+from autodiff.compiler.tape_ops import leaf, watched
 from autodiff.core.value import Value
 
 

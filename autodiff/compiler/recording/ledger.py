@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from autodiff.compiler.tape import Source, Tape, leaf
+from autodiff.compiler.tape import Tape
+from autodiff.compiler.tape_ops import Source, leaf
 from autodiff.core.backstage.node import next_index
 from autodiff.core.backstage.seam import Part
 from autodiff.core.catalogue import add

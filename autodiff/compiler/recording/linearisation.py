@@ -7,7 +7,7 @@ from typing import Any
 from autodiff.calculus.linearisation import results_of
 from autodiff.compiler.lowering.backward import differentiate
 from autodiff.compiler.recording.loops import is_value, open_axes
-from autodiff.compiler.tape import leaf, watched
+from autodiff.compiler.tape_ops import leaf, watched
 from autodiff.core.backstage import shortcuts
 from autodiff.core.backstage.node import next_index
 from autodiff.core.catalogue import add

@@ -12,7 +12,7 @@ import numpy as np
 
 from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.standins import Plain, refuse
-from autodiff.compiler.tape import Nodes, Source
+from autodiff.compiler.tape_ops import Nodes, Source
 from autodiff.core.backstage.coercion import Number
 from autodiff.core.backstage.node import next_index
 from autodiff.core.value import Value

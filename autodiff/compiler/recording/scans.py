@@ -6,7 +6,7 @@ from typing import Any
 from autodiff.compiler.recording import loops
 from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.standins import Plain, refuse
-from autodiff.compiler.tape import Recurrence
+from autodiff.compiler.tape_ops import Recurrence
 from autodiff.core.value import Value
 from autodiff.functions.loops import carry_and_y, scan_plainly
 from autodiff.functions.structure import Structure

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from autodiff.compiler.recording.standins import Plain
-from autodiff.compiler.tape import position
+from autodiff.compiler.tape_ops import position
 from autodiff.core.backstage.node import next_index
 from autodiff.core.catalogue import mul
 from autodiff.core.value import Value

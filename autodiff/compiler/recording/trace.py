@@ -21,7 +21,7 @@ from autodiff.compiler.recording.standins import Argument, Plain
 from autodiff.compiler.recording.tracer import Tracer
 from autodiff.compiler.refusal import refusal
 from autodiff.compiler.stores import can_be_stored
-from autodiff.compiler.tape import Source
+from autodiff.compiler.tape_ops import Source
 from autodiff.core.backstage import seam, shortcuts
 from autodiff.core.backstage.copying import inside_a_transform
 from autodiff.core.backstage.node import by_index

@@ -26,7 +26,8 @@ from autodiff.compiler.recording.standins import Plain, StandIn, Vector, refuse
 from autodiff.compiler.recording.tables import Tables
 from autodiff.compiler.recording.writer import Writer
 from autodiff.compiler.refusal import refusal
-from autodiff.compiler.tape import Source, Tape
+from autodiff.compiler.tape import Tape
+from autodiff.compiler.tape_ops import Source
 from autodiff.core import catalogue
 from autodiff.core.backstage.coercion import as_float
 from autodiff.core.backstage.node import Fan, as_data, next_index

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from autodiff.compiler.backends.native import callbacks, machine
-from autodiff.compiler.tape import position, root, square
+from autodiff.compiler.tape_ops import position, root, square
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
 
