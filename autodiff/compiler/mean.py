@@ -72,6 +72,7 @@ class CompiledMean:
         self._one_row = compile(one_number, *examples.args, backend=backend)
         self._sweep = functools.partial(_sweep, self._one_row, examples)
         self._fast = compile(self._sweep, backend=backend)
+        self._reached: tuple[Any, Leaves, set[Value]] | None = None
         self._reach()
 
     def value_and_grad(self, *args: Any) -> tuple[float, Floats]:
@@ -101,9 +102,11 @@ class CompiledMean:
         """Whether all that the function read from outside is as it was when it was last traced."""
         return self._one_row.is_repeatable()
 
-    def _reach(self) -> tuple[list[Value], set[Value]]:
+    def _reach(self) -> tuple[Leaves, set[Value]]:
         """The Values that the function uses, and those of them that it assigns to."""
         trace = self._one_row.trace_for(*self._examples.args).trace
+        if self._reached and self._reached[0] is trace:
+            return self._reached[1:]
         used: list[Any] = list(self._leaves.values)
         assigned: set[Any] = set()
         for cells, state in zip(trace.holders, trace.program.state, strict=True):
@@ -122,7 +125,8 @@ class CompiledMean:
             raise TraceError(
                 "the function assigns to one of the leaves that it is differentiated in"
             )
-        return list(dict.fromkeys(used)), assigned
+        self._reached = trace, Leaves(list(dict.fromkeys(used))), assigned
+        return self._reached[1:]
 
     def _width(self, count: int) -> int:
         """How many of a batch's rows go at once. Padding must neither draw nor assign."""
@@ -135,14 +139,13 @@ class CompiledMean:
     def _lent(self, keep_assigned: bool) -> Iterator[None]:
         """Start from zero gradients, and afterwards put every Value back as it was."""
         with _lending:
-            used, assigned = self._reach()
-            leaves = Leaves(used)
+            leaves, assigned = self._reach()
             data, grad = leaves.data, leaves.grad
             try:
                 leaves.grad = 0.0
                 yield
                 if keep_assigned and assigned:
-                    data = np.where([x in assigned for x in used], leaves.data, data)
+                    data = np.where([x in assigned for x in leaves.values], leaves.data, data)
             finally:
                 leaves.data, leaves.grad = data, grad
 
