@@ -10,7 +10,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from autodiff.compiler.examples import Examples, refuse_nan
 from autodiff.compiler.lowering.plan import Floats
 from autodiff.compiler.recording.standins import Vector
 from autodiff.compiler.recording.trace import Cells
+from autodiff.compiler.stores import StoredLeaves
 from autodiff.core.backstage import seam
 from autodiff.core.value import Value
 from autodiff.errors import TraceError
@@ -57,8 +58,18 @@ def compile_mean(
     return CompiledMean(f, leaves, Examples(example_args, ()), backend)
 
 
+class _Reach(NamedTuple):
+    """The leaves of the gradient, all the Values that a function uses, and those that it sets."""
+
+    leaves: StoredLeaves
+    used: StoredLeaves
+    assigned: set[Value]
+
+
 class CompiledMean:
     """What `compile_mean` returns. Gradients are flat vectors, in the order of its leaves."""
+
+    _reached: tuple[Any, _Reach] | None = None  # For the last trace
 
     def __init__(
         self, f: Callable[..., Any], leaves: list[Value], examples: Examples, backend: Backend
@@ -72,7 +83,6 @@ class CompiledMean:
         self._one_row = compile(one_number, *examples.args, backend=backend)
         self._sweep = functools.partial(_sweep, self._one_row, examples)
         self._fast = compile(self._sweep, backend=backend)
-        self._reached: tuple[Any, Leaves, set[Value]] | None = None
         self._reach()
 
     def value_and_grad(self, *args: Any) -> tuple[float, Floats]:
@@ -80,10 +90,10 @@ class CompiledMean:
         batch = Rows(args, self._examples, ())
         if batch.count == 0:
             raise ValueError("a mean needs at least one row")
-        with self._lent(keep_assigned=False):
+        with self._lent(keep_assigned=False) as leaves:
             rows = np.arange(batch.count)
             mean = _in_chunks(self._fast, batch, rows, self._width(batch.count))
-            return mean, self._leaves.grad
+            return mean, leaves.grad
 
     def descent(
         self, update: Update, memory: int, batch_size: int, steps: float = math.inf
@@ -94,7 +104,7 @@ class CompiledMean:
         new weight and the new `memory` numbers that it remembers. `step` counts from 1, and
         `total(x)` adds x up over all leaves. `steps`, the number expected, guides the back end.
         """
-        if self._reach()[1] and batch_size > 1:
+        if self._reach().assigned and batch_size > 1:
             raise TraceError("ad.assign cannot run for several examples at once: put it in batch()")
         return Descent(self, update, memory, batch_size, steps)
 
@@ -102,11 +112,13 @@ class CompiledMean:
         """Whether all that the function read from outside is as it was when it was last traced."""
         return self._one_row.is_repeatable()
 
-    def _reach(self) -> tuple[Leaves, set[Value]]:
-        """The Values that the function uses, and those of them that it assigns to."""
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_reached": None}
+
+    def _reach(self) -> _Reach:
         trace = self._one_row.trace_for(*self._examples.args).trace
         if self._reached and self._reached[0] is trace:
-            return self._reached[1:]
+            return self._reached[1]
         used: list[Any] = list(self._leaves.values)
         assigned: set[Any] = set()
         for cells, state in zip(trace.holders, trace.program.state, strict=True):
@@ -125,8 +137,9 @@ class CompiledMean:
             raise TraceError(
                 "the function assigns to one of the leaves that it is differentiated in"
             )
-        self._reached = trace, Leaves(list(dict.fromkeys(used))), assigned
-        return self._reached[1:]
+        leaves = StoredLeaves(self._leaves.values)
+        self._reached = trace, _Reach(leaves, StoredLeaves(dict.fromkeys(used)), assigned)
+        return self._reached[1]
 
     def _width(self, count: int) -> int:
         """How many of a batch's rows go at once. Padding must neither draw nor assign."""
@@ -136,18 +149,18 @@ class CompiledMean:
         return count if chunks == 1 else 8 * math.ceil(count / chunks / 8)  # Whole vectors
 
     @contextlib.contextmanager
-    def _lent(self, keep_assigned: bool) -> Iterator[None]:
-        """Start from zero gradients, and afterwards put every Value back as it was."""
+    def _lent(self, keep_assigned: bool) -> Iterator[Leaves]:
+        """Give the leaves, with zero gradients, and afterwards put every Value back as it was."""
         with _lending:
-            leaves, assigned = self._reach()
-            data, grad = leaves.data, leaves.grad
+            leaves, used, assigned = self._reach()
+            data, grad = used.data, used.grad
             try:
-                leaves.grad = 0.0
-                yield
+                used.grad = 0.0
+                yield leaves
                 if keep_assigned and assigned:
-                    data = np.where([x in assigned for x in leaves.values], leaves.data, data)
+                    data = np.where([x in assigned for x in used.values], used.data, data)
             finally:
-                leaves.data, leaves.grad = data, grad
+                used.data, used.grad = data, grad
 
 
 class Descent:
@@ -203,22 +216,18 @@ class Descent:
             rows: Row numbers, of shape (steps, batch_size). A short batch ends in -1s.
         """
         seam.look("runs a descent", "call it outside the function")
-        batch, rows, leaves = (
-            Rows(args, self._mean._examples, ()),
-            np.asarray(rows),
-            self._mean._leaves,
-        )
+        batch, rows = Rows(args, self._mean._examples, ()), np.asarray(rows)
         if rows.ndim != 2 or rows.shape[1] != self._batch_size or (rows[:, 0] < 0).any():
             raise ValueError(
                 f"rows must have shape (steps, {self._batch_size}), and no empty batch"
             )
-        shape = 1 + self._remembered.shape[0], len(leaves.values)
+        shape = 1 + self._remembered.shape[0], len(self._mean._leaves.values)
         if np.shape(state) != shape:
             raise ValueError(f"state must have shape {shape}")
         refuse_nan(batch.matrices)
         if not np.isfinite(state).all():
             return None
-        with contextlib.suppress(_TroubleError), self._mean._lent(keep_assigned=True):
+        with contextlib.suppress(_TroubleError), self._mean._lent(keep_assigned=True) as leaves:
             leaves.data, self._remembered.data, self._steps.data = state[0], state[1:], taken
             if self._is_whole:
                 present = rows >= 0

@@ -20,7 +20,8 @@ from autodiff.compiler.pause import without_collecting
 from autodiff.core.backstage.node import Node
 from autodiff.core.backstage.seam import Part
 from autodiff.core.value import Value
-from autodiff.functions.state import Buffer
+from autodiff.functions.state import Buffer, Leaves
+from autodiff.functions.tracer import current_tracer
 
 # A call to make, with its arguments. `commit` makes many with no Python code in between.
 Write = tuple[Any, ...]
@@ -191,6 +192,30 @@ class LooseCells:
         """What would set the numbers to those of an array."""
         pairs = zip(resolve(self._references, values), new.tolist(), strict=True)
         return [(setattr, value, self._slot, number) for value, number in pairs]
+
+
+class StoredLeaves(Leaves):
+    """Leaves that stay in their Stores while they are read and set."""
+
+    def __init__(self, values: Iterable[Value]) -> None:
+        super().__init__(values)
+        cells = StoredCells if all(map(can_be_stored, self.values)) else LooseCells
+        self._cells = {"data": cells(self.values, "data"), "grad": cells(self.values, "grad")}
+
+    def _read(self, part: Part) -> Any:
+        if current_tracer():
+            return super()._read(part)
+        numbers = np.empty(len(self.values))
+        with moving:
+            self._cells[part].version()
+            self._cells[part].load(numbers, ())
+        return numbers
+
+    def _write(self, part: Part, numbers: Any) -> None:
+        if current_tracer():
+            return super()._write(part, numbers)
+        with moving:
+            commit(self._cells[part].writes(np.broadcast_to(numbers, len(self.values)), ()))
 
 
 def resolve(references: Iterable[Value | int], values: Sequence[Value]) -> list[Value]:
