@@ -126,7 +126,6 @@ def start_up():
         [
             f"ours, {name}",
             best(lambda b=backend: compiling(b)),
-            best(lambda b=backend: fit(model, X, y, 40, b)),
             cold(f"training.fit(model, X, y, 40, {backend!r})"),
         ]
         for name, backend in [("NumPy", "numpy"), ("native", "native")][
@@ -138,10 +137,9 @@ def start_up():
             first_call = (
                 best(lambda make=make: make(model, X[:1], y[:1])()) if "JAX" in name else "–"
             )
-            whole = best(lambda make=make: [epoch() for epoch in [make(model, X, y)] * 40])
             code = f"[epoch() for epoch in [training_peers.{make.__name__}(model, X, y)] * 40]"
-            rows.append([name, first_call, whole, cold(code)])
-    headings = ["", "compiling", "40 epochs, compiling included", "the same in a new process"]
+            rows.append([name, first_call, cold(code)])
+    headings = ["", "compiling", "40 epochs in a new process"]
     print_table("64-32×8-10 on 1,344 rows, from the start", headings, rows)
 
 
