@@ -71,7 +71,8 @@ def formula(f: Value | Callable[..., Any], *args: Any) -> Formula:
     *lines, text = _written(Python(), terms, names, results, structure)
     *rows, latex = _written(Latex(), terms, names, results, structure)
     if rows:
-        latex = r"\begin{array}{l} " + r" \\ ".join([*rows, "{}" + latex]) + r" \end{array}"
+        rows.append(r"\mathrm{result} = " + latex)  # Alone, it would seem to go on from the last.
+        latex = r"\begin{array}{l} " + r" \\ ".join(rows) + r" \end{array}"
     return Formula("\n".join([*lines, text]), latex)
 
 
