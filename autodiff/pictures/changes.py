@@ -6,18 +6,18 @@ So each operation is applied again, to see whether it still gives what the node 
 import math
 from collections.abc import Iterable, Sequence
 
-from autodiff.core import catalogue
 from autodiff.core.backstage.coercion import number_in
-from autodiff.core.operation import Variadic
 from autodiff.core.value import Value
 from autodiff.errors import DomainError
+from autodiff.functions.composite import Composite
 
 MOST_OPERANDS_TO_TELL_APART = 8
 
 
 def changes_among(nodes: Iterable[Value]) -> dict[Value, str]:
     """For each Value that makes one of these nodes untrue, "changed"; or "changed?" if it may."""
-    operations = [node for node in nodes if node.op and not _is_compiled_call(node)]
+    # A compiled call shows no arithmetic, and has no function of floats to apply.
+    operations = [node for node in nodes if node.op and not isinstance(node.op, Composite)]
     untrue = [node for node in operations if not all(_agreement(node, _floats(node)))]
     cleared = set[Value]()
     for node in operations if untrue else ():
@@ -59,8 +59,3 @@ def _agreement(node: Value, floats: Sequence[float]) -> list[bool]:
 
 def _floats(node: Value) -> list[float]:
     return list(map(number_in, node.operands))
-
-
-def _is_compiled_call(node: Value) -> bool:
-    """Such a node shows no arithmetic, and has no function of floats to apply."""
-    return isinstance(node.op, Variadic) and not catalogue.has(node.op)
