@@ -48,8 +48,8 @@ def draw(
         return _by_scopes(canvas, branch)
     if focus is not None:
         centre = _find(graph, focus)
-        near = set(itertools.islice(_nearest_first(centre, breadth=4), NODES_IN_FOCUS))
-        canvas.add_nodes([node for node in graph.nodes if node in near], NODES_IN_FOCUS)
+        near = _around(graph, centre)
+        canvas.add_nodes(near, NODES_IN_FOCUS)
         return canvas.finish(
             f"{graph.name(centre)} and its nearest ancestors: {len(near)} of {count:,} nodes"
         )
@@ -84,9 +84,7 @@ def _draw_step(step: Step, focus: Value | str | None, max_nodes: int) -> Picture
     canvas = Canvas(graph, {step.kind: {node: step.state[node] for node in reached}})
     nodes = graph.nodes
     if focus is not None or len(nodes) > max_nodes:  # A folded picture could not show the step.
-        centre = step.node if focus is None else _find(graph, focus)
-        near = set(itertools.islice(_nearest_first(centre, breadth=4), NODES_IN_FOCUS))
-        nodes = [node for node in nodes if node in near]
+        nodes = _around(graph, step.node if focus is None else _find(graph, focus))
     canvas.add_nodes(nodes)
     if step.node in canvas.ids:
         canvas.point_at(step.node)
@@ -142,6 +140,12 @@ def _suits_a_preview(value: Value) -> bool:
     near = list(itertools.islice(_nearest_first(value, NODES_IN_A_PREVIEW), NODES_IN_A_PREVIEW + 1))
     narrow = all(len(node.operands) <= NODES_IN_A_PREVIEW for node in near)
     return 1 < len(near) <= NODES_IN_A_PREVIEW and narrow and can_render()
+
+
+def _around(graph: NamedGraph, centre: Value) -> list[Value]:
+    """A node and its nearest ancestors, in the graph's order."""
+    near = set(itertools.islice(_nearest_first(centre, breadth=4), NODES_IN_FOCUS))
+    return [node for node in graph.nodes if node in near]
 
 
 def _nearest_first(centre: Value, breadth: int) -> Iterator[Value]:
