@@ -1,6 +1,7 @@
 """The checks of the course's exercises: a module for each notebook, and a function for each one."""
 
 import functools
+import linecache
 import traceback
 
 
@@ -44,6 +45,8 @@ def _at(error):
     frames = traceback.walk_tb(error.__traceback__)
     own = [(frame, line) for frame, line in frames if frame.f_globals["__name__"] == "__main__"]
     if not own:
-        return ". Is it the kind of thing that the exercise asks for?"
+        return "\nIs it the kind of thing that the exercise asks for?"
     frame, line = own[-1]
-    return f". Look at line {line} of the cell, in {frame.f_code.co_name}."
+    # JupyterLab shows no line numbers, so quote the line.
+    text = linecache.getline(frame.f_code.co_filename, line).strip()
+    return f"\nLook at this line of {frame.f_code.co_name}: {text}"

@@ -57,7 +57,7 @@ def check_velocity(velocity):
     require(any(answer), "every slope is 0. What is the tangent of t itself?")
     require(
         np.allclose(answer, [k * math.cos(k * t) for k in frequencies]),
-        f"sin(t) has not the slope {answer[0]:.4g} at {t}, or a later slope is wrong. Which "
+        f"for sin(t), sin(2t) and so on at t = {t}, you return {np.round(answer, 3)}. Which "
         "part of a dual number is the derivative, and what is dt/dt?",
     )
     require(

@@ -69,6 +69,11 @@ def check_hessian_times(hessian_times):
         np.allclose(answer, np.dot(ad.hessian(f)(x), v)),
         f"at {x}, along {v}, you return {answer}. H v is how the gradient changes along v.",
     )
+    require(
+        {"hessian", "jacobian"}.isdisjoint(hessian_times.__code__.co_names),
+        "the numbers are good, but you form the Hessian, which takes a sweep for each input. "
+        "H v is the derivative of the gradient along v alone.",
+    )
     require(runs == 1, f"the numbers are good, but f ran {runs} times. Once is enough.")
 
 

@@ -35,12 +35,9 @@ def check_padded_mean(padded_mean):
         losses = [ad.Value(number) for number in numbers]
         try:
             mean = compiled(losses, targets)
-        except ad.TraceError:
+        except ad.TraceError as refusal:
             padded_mean(losses, targets)  # A fault that is not about compiling speaks for itself.
-            raise Wrong(
-                "it runs, but does not compile. A trace cannot follow an `if` on a target. "
-                "Look for a way to choose under 'Forms that compile' in docs/compiler.md."
-            ) from None
+            raise Wrong(f"it runs, but the compiler refuses it: {refusal}") from None
         require(isinstance(mean, ad.Value), "return a Value, made from the losses themselves.")
         require(
             np.isclose(mean.data, np.mean(numbers, where=counts)),

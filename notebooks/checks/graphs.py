@@ -12,13 +12,13 @@ def check_adjoints(s, a, b):
     leaf_a, leaf_b = Value(1.0), Value(2.0)
     total = leaf_a + leaf_b
     (total * leaf_b).backward()
-    require(s == total.grad, f"s has not the adjoint {s}. In g = s * b, what is ∂g/∂s?")
-    require(a == leaf_a.grad, f"a has not the adjoint {a}. It gets s's adjoint times ∂s/∂a.")
+    require(s == total.grad, f"the adjoint of s is not {s}. In g = s * b, what is ∂g/∂s?")
+    require(a == leaf_a.grad, f"the adjoint of a is not {a}. It gets s's adjoint times ∂s/∂a.")
     require(
         b not in (total.data, total.grad),
         f"{b} is what b gets along one path. How many nodes use b?",
     )
-    require(b == leaf_b.grad, f"b has not the adjoint {b}. Add up what each edge from b brings.")
+    require(b == leaf_b.grad, f"the adjoint of b is not {b}. Add up what each edge from b brings.")
     return "A node that is used twice gets the sum of two paths."
 
 
@@ -30,7 +30,7 @@ def check_slope(slope):
     require(isinstance(first, int | float), f"return a plain number, and not {first!r}.")
     require(
         math.isclose(first, truth),
-        f"for x * x * x at 3 you return {first}. Do you read .grad after a sweep, and before "
+        f"for x * x * x at 3 you return {first}. Do you read x.grad after a sweep, and before "
         "it is cleared?",
     )
     second = slope(cube, x)
@@ -59,15 +59,15 @@ def check_idle_edges(edges):
         for node in (p, r, d)
         for parent, partial in zip(node.parents, node.partials, strict=True)
     }
-    edges = list(edges)
     for edge in edges:
         require(
-            isinstance(edge, tuple) and edge in carried,
+            tuple(edge) in carried,
             f"{edge!r} is no edge. Give a list of pairs from {list(carried)}.",
         )
+    listed = {tuple(edge) for edge in edges}
     for (parent, node), amount in carried.items():
         rule = f"It carries the adjoint of {node} times ∂{node}/∂{parent}: work out both."
-        if (parent, node) in edges:
+        if (parent, node) in listed:
             require(amount == 0, f"the edge from {parent} to {node} carries something. {rule}")
         else:
             require(amount != 0, f"look again at the edge from {parent} to {node}. {rule}")

@@ -35,13 +35,13 @@ def check_step(step):
     result = step(1.0, 2.0)
     require(
         isinstance(result, tuple | list) and len(result) == 2,
-        "a step returns two things: the carry for the next step, and this step's output.",
+        "a step returns two things: the state for the next step, and this step's output.",
     )
     xs = np.array([10.0, 20.0, -5.0, 3.0])
     averages = _compiled(lambda xs: ad.scan(step, 0.0, xs)[1], xs)(xs)
     truth = np.convolve(xs, 0.1 * 0.9 ** np.arange(len(xs)))
     for t, average in enumerate(averages):
-        hint = "What do you hand on as the carry?" if t else "Do you give out the new average?"
+        hint = "What do you hand on as the state?" if t else "Do you give out the new average?"
         require(
             np.isclose(average, truth[t]),
             f"on {xs.tolist()}, output {t + 1} is {average:.3g}, not {truth[t]:.3g}. {hint}",

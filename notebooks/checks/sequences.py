@@ -15,9 +15,11 @@ def check_through_time(through_time):
         states[-1].backward()
         answer, truth = through_time(w, [h.data for h in states]), states[0].grad
         require(answer is not None, "your function returns nothing.")
+        first, last = (1 - h.data**2 for h in (states[0], states[-1]))
+        slips = truth * first, truth * first * w, truth * first / last
         require(
-            not math.isclose(answer, truth * (1 - states[0].data ** 2), rel_tol=1e-6),
-            "you have one slope of tanh too many. Which of the states did a tanh make?",
+            not any(math.isclose(answer, slip, rel_tol=1e-6) for slip in slips),
+            "you have a slope of tanh for h0. Which of the states did a tanh make?",
         )
         require(
             math.isclose(answer, truth, rel_tol=1e-6),

@@ -18,7 +18,7 @@ def check_counts(convolution, dense):
     require(convolution != conv.filters.weight.size, "each filter has a bias too.")
     require(
         convolution == len(conv.parameters()),
-        f"the convolution has not {convolution}. Count one filter's, whatever the image's size.",
+        f"the convolution does not have {convolution}. Count one filter's, and then the filters.",
     )
     require(dense != outputs * image.size, "each unit of the dense layer has a bias too.")
     require(
@@ -60,6 +60,10 @@ def check_positions(with_positions):
     tokens = np.random.default_rng(1).normal(size=(5, 4))
     marked = np.array(with_positions(tokens.copy()))
     require(marked.shape == tokens.shape, "return an array of the same shape as the tokens.")
+    require(
+        np.allclose(marked, with_positions(tokens.copy())),
+        "the same tokens give another result each time. A place must always get the same mark.",
+    )
     require(
         not np.allclose(marked, with_positions(tokens + np.eye(5, 4))),
         "other tokens give the same result. Keep what the tokens say, and add to it.",
