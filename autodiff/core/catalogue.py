@@ -9,68 +9,11 @@ differentiated again. So a rule uses comparisons as the numbers 0 and 1, in plac
 import builtins
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from autodiff.core.backstage import special
+from autodiff.core.backstage import on_floats
 from autodiff.core.operation import Operation, Variadic
-
-# Values that `math` does not offer. Each lets a NaN through, so that a sweep can report it.
-
-
-def _sigmoid(x: float) -> float:
-    return math.exp(builtins.min(x, 0.0)) / (1 + math.exp(-builtins.abs(x)))  # No overflow
-
-
-def _softplus(x: float) -> float:
-    return _relu(x) + math.log1p(math.exp(-builtins.abs(x)))
-
-
-def _relu(x: float) -> float:
-    return 0.0 if x <= 0 else x
-
-
-def _max(*xs: float, beats: Callable[[float, float], bool] = operator.gt) -> float:
-    best = xs[0]
-    for x in xs[1:]:
-        if beats(x, best) or (isinstance(x, float) and math.isnan(x)):
-            best = x
-    return best
-
-
-def _min(*xs: float) -> float:
-    return _max(*xs, beats=operator.lt)
-
-
-def _logaddexp(x: float, y: float) -> float:
-    return _max(x, y) + _softplus(0.0 if x == y else -builtins.abs(x - y))  # inf - inf is NaN.
-
-
-def _floor(x: float) -> float:
-    return x // 1 if math.isfinite(x) else x
-
-
-def _sign(x: float) -> float:
-    return x if math.isnan(x) else float((x > 0) - (x < 0))
-
-
-def _add_up(terms: Iterator[Any]) -> Any:
-    first = next(terms)
-    return builtins.sum(terms, first)
-
-
-def _dot(*factors: float) -> Any:
-    half = len(factors) // 2
-    return _add_up(map(operator.mul, factors, factors[half:]))  # It stops with the shorter.
-
-
-def _pick(index: float, *xs: float) -> float:
-    if math.isnan(index):
-        return index
-    if not (index.is_integer() and -len(xs) <= index < len(xs)):
-        raise ValueError("no such position")
-    return xs[int(index)]
-
 
 # Rules that need more than a line.
 
@@ -150,7 +93,7 @@ log10 = Operation("log10", math.log10, lambda x, out: 1 / math.log(10) / x,
                   doc="The logarithm of x to base 10.")
 log1p = Operation("log1p", math.log1p, lambda x, out: 1 / (1 + x),
                   doc="log(1 + x), accurate near 0.")
-logaddexp = Operation("logaddexp", _logaddexp,
+logaddexp = Operation("logaddexp", on_floats.logaddexp,
                       lambda x, y, out: sigmoid(x - y), lambda x, y, out: sigmoid(y - x),
                       doc="log(exp(x) + exp(y)), for any x and y.")
 
@@ -186,9 +129,9 @@ atanh = Operation("atanh", math.atanh, lambda x, out: 1 / ((1 - x) * (1 + x)),
 # and far out in the tails they are right in absolute terms only.
 tanh = Operation("tanh", math.tanh, lambda x, out: 1 - out * out,
                  doc="The hyperbolic tangent of x.")
-sigmoid: Operation = Operation("sigmoid", _sigmoid, lambda x, out: out * (1 - out),
+sigmoid: Operation = Operation("sigmoid", on_floats.sigmoid, lambda x, out: out * (1 - out),
                                doc="1 / (1 + exp(-x)), for any x.")
-softplus = Operation("softplus", _softplus, lambda x, out: sigmoid(x),
+softplus = Operation("softplus", on_floats.softplus, lambda x, out: sigmoid(x),
                      doc="log(1 + exp(x)), for any x.")
 erf = Operation("erf", math.erf, lambda x, out: 2 / math.sqrt(math.pi) * exp(-x * x),
                 doc="The error function of x.")
@@ -198,38 +141,38 @@ erfc = Operation("erfc", math.erfc, lambda x, out: -2 / math.sqrt(math.pi) * exp
 # The gamma function's logarithm, and its derivatives
 lgamma = Operation("lgamma", math.lgamma, lambda x, out: digamma(x),
                    doc="The logarithm of the absolute value of Γ(x).")
-digamma: Operation = Operation("digamma", lambda x: special.polygamma(0, x),
+digamma: Operation = Operation("digamma", on_floats.digamma,
                                lambda x, out: polygamma(1.0, x),
                                doc="The derivative of lgamma.")
-polygamma: Operation = Operation("polygamma", special.polygamma,
+polygamma: Operation = Operation("polygamma", on_floats.polygamma,
                                  None, lambda n, x, out: polygamma(n + 1, x),
                                  doc="polygamma(n, x) is derivative n of digamma, for a whole n.")
 
 # Kinks and jumps
-floor = Operation("floor", _floor, lambda x, out: 0.0,
+floor = Operation("floor", on_floats.floor, lambda x, out: 0.0,
                   doc="The largest whole number that is at most x. The slope is 0.")
-ceil = Operation("ceil", lambda x: -_floor(-x), lambda x, out: 0.0,
+ceil = Operation("ceil", on_floats.ceil, lambda x, out: 0.0,
                  doc="The smallest whole number that is at least x. The slope is 0.")
-sign = Operation("sign", _sign, lambda x, out: 0.0,
+sign = Operation("sign", on_floats.sign, lambda x, out: 0.0,
                  doc="-1, 0 or 1, as x is negative, zero or positive. The slope is 0.")
-relu = Operation("relu", _relu, lambda x, out: x > 0,
+relu = Operation("relu", on_floats.relu, lambda x, out: x > 0,
                  doc="x if it is positive, otherwise 0. The slope at 0 is 0.")
 abs = Operation("abs", math.fabs, lambda x, out: (x > 0) - (x < 0),
                 doc="The absolute value of x. The slope at 0 is 0.")
-maximum: Operation = Operation("maximum", _max,
+maximum: Operation = Operation("maximum", on_floats.largest,
                                lambda x, y, out: _share(x, y), lambda x, y, out: _share(y, x),
                                doc="The larger of x and y. At a tie they share the slope.")
-minimum = Operation("minimum", _min,
+minimum = Operation("minimum", on_floats.smallest,
                     lambda x, y, out: _share(y, x), lambda x, y, out: _share(x, y),
                     doc="The smaller of x and y. At a tie they share the slope.")
 
 # Many operands. Those of `dot` are one vector and then the other; `pick`'s first is the index.
-sum: Variadic = Variadic("sum", lambda *xs: _add_up(iter(xs)), lambda xs, out: [1.0] * len(xs))
-dot = Variadic("dot", _dot, lambda xs, out: xs[len(xs) // 2:] + xs[:len(xs) // 2])
-max = Variadic("max", _max, _shares)
-min = Variadic("min", _min, _shares)
+sum: Variadic = Variadic("sum", on_floats.total, lambda xs, out: [1.0] * len(xs))
+dot = Variadic("dot", on_floats.dot, lambda xs, out: xs[len(xs) // 2:] + xs[:len(xs) // 2])
+max = Variadic("max", on_floats.largest, _shares)
+min = Variadic("min", on_floats.smallest, _shares)
 norm = Variadic("norm", math.hypot, _directions)
-pick = Variadic("pick", _pick, _slopes_of_pick)
+pick = Variadic("pick", on_floats.pick, _slopes_of_pick)
 
 # Choices. A comparison becomes a node only while a function is being compiled.
 where = Operation("where", lambda test, x, y: x if test else y,
