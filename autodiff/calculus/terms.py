@@ -45,6 +45,8 @@ class Terms:
                 return float(op.compute(*operands))
         if op is catalogue.pos:
             return x
+        if op is catalogue.slope_of_norm:
+            return self.apply(div, x, y)
         if op is neg:
             return _without_sign(x)
         if op is catalogue.pow:

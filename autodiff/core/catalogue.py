@@ -34,11 +34,6 @@ def _over_radius_squared(numerator: Any, x: Any, y: Any) -> Any:
     return numerator / radius / radius
 
 
-def _directions(xs: Sequence[Any], length: Any) -> list[Any]:
-    divisor, has_direction = length + (length == 0), length != 0  # Flat at the origin, as abs is
-    return [x * has_direction / divisor for x in xs]
-
-
 def _share(x: Any, y: Any) -> Any:
     return 0.5 * ((x > y) + (x >= y))  # All of it to the larger operand; half each at a tie.
 
@@ -74,8 +69,10 @@ sqrt = Operation("sqrt", math.sqrt, lambda x, out: 0.5 / out,
                  doc="The square root of x. It has no slope at 0.")
 cbrt = Operation("cbrt", math.cbrt, lambda x, out: 1 / (3 * out * out),
                  doc="The cube root of x, which may be negative. It has no slope at 0.")
-hypot = Operation("hypot", math.hypot, lambda x, y, out: _directions([x], out)[0],
-                  lambda x, y, out: _directions([y], out)[0],
+# x / length, but 0 at the origin. There it has no slope, or norm(x) ** 2 would seem not to curve.
+slope_of_norm = Operation("slope_of_norm", lambda x, length: x / (length or 1.0), *div.rules)
+hypot = Operation("hypot", math.hypot,
+                  lambda x, y, out: slope_of_norm(x, out), lambda x, y, out: slope_of_norm(y, out),
                   doc="The length of the vector (x, y). The slope at the origin is 0.")
 
 # Exponentials and logarithms
@@ -171,7 +168,7 @@ sum: Variadic = Variadic("sum", on_floats.total, lambda xs, out: [1.0] * len(xs)
 dot = Variadic("dot", on_floats.dot, lambda xs, out: xs[len(xs) // 2:] + xs[:len(xs) // 2])
 max = Variadic("max", on_floats.largest, _shares)
 min = Variadic("min", on_floats.smallest, _shares)
-norm = Variadic("norm", math.hypot, _directions)
+norm = Variadic("norm", math.hypot, lambda xs, out: [slope_of_norm(x, out) for x in xs])
 pick = Variadic("pick", on_floats.pick, _slopes_of_pick)
 
 # Choices. A comparison becomes a node only while a function is being compiled.

@@ -20,6 +20,7 @@ JAVASCRIPT = {name: f"Math.{name}" for name in IN_MATH} | {
     "floordiv": f"(x, y) => Math.round((x - {_REST}) / y)",
     "exp2": "(x) => 2 ** x",
     "logaddexp": "(x, y) => Math.max(x, y) + Math.log1p(Math.exp(-Math.abs(x - y)))",
+    "slope_of_norm": "(x, length) => x / (length || 1)",
     "norm": "Math.hypot",
     "neg": "(x) => -x",
     "pos": "(x) => x",

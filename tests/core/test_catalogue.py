@@ -26,6 +26,7 @@ REFERENCE = {
     "pos": (lambda x: x, WIDE),
     "sqrt": (mp.sqrt, POSITIVE),
     "hypot": (mp.hypot, [(1.3, -0.4), (3e200, 4e200), (3e-100, 4e-100)]),
+    "slope_of_norm": (lambda x, length: x / length, [(-0.4, 1.3), (3e-50, 1e50)]),
     "exp": (mp.exp, WIDE),
     "expm1": (mp.expm1, WIDE),
     "log": (mp.log, POSITIVE),
@@ -135,9 +136,22 @@ def test_polygamma_at_a_pole_or_of_no_order(arguments):
         ad.polygamma(*arguments)
 
 
-def test_a_length_is_flat_at_the_origin_and_right_beside_it():
-    for length in (ad.norm, lambda xs: ad.hypot(*xs)):
-        assert ad.grad(length)([0, 0]) == [0, 0] and not ad.hessian(length)([0, 0]).any()
+@pytest.mark.parametrize("length", [ad.norm, lambda xs: ad.hypot(*xs)])
+@pytest.mark.parametrize("prepare", [lambda f: f, ad.compile])
+def test_a_length_is_flat_at_the_origin_and_has_no_second_derivative_there(length, prepare):
+    def squared(xs):
+        return length(xs) ** 2
+
+    assert prepare(ad.grad(length))([0, 0]) == prepare(ad.grad(squared))([0, 0]) == [0, 0]
+    hessian = prepare(ad.hessian(squared))
+    assert hessian([1e-9, 0.0]).ravel() == pytest.approx([2, 0, 0, 2])
+    with pytest.raises(ad.DomainError, match="slope_of_norm"):  # 0 would be wrong.
+        hessian([0.0, 0.0])
+    with pytest.raises(ad.DomainError, match="norm|hypot"):
+        prepare(lambda t: ad.derivatives(lambda t: squared([t, t]), t, 2))(0.0)
+
+
+def test_a_length_curves_beside_the_origin():
     assert ad.hessian(ad.norm)([0, 0, 2]).diagonal().tolist() == [0.5, 0.5, 0]
 
 

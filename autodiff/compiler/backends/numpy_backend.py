@@ -49,6 +49,7 @@ SPELLINGS: dict[Operation, str] = {
     root: "abs(sqrt({0}, {out}), {out})",  # The square root of -0.0 is -0.0, but its power is 0.0.
     catalogue.pow: "pow({0}, {1}, {out})",
     catalogue.hypot: "hypot({0}, {1}, {out})",
+    catalogue.slope_of_norm: "divide({0}, where({1}, {1}, 1.0), {out})",
     catalogue.atan2: "atan2({0}, {1}, {out})",
     catalogue.mod: "remainder({0}, {1}, {out})",
     catalogue.floordiv: "floor_divide({0}, {1}, {out})",

@@ -335,6 +335,8 @@ class Function:
                 return self.arithmetic("fadd", self.apply(catalogue.maximum, x, y), rest)
             case catalogue.norm:
                 return functools.reduce(functools.partial(self.apply, catalogue.hypot), xs, zero)
+            case catalogue.slope_of_norm:
+                return self.apply(catalogue.div, x, self.apply(catalogue.where, y, y, one))
             case catalogue.where:
                 return self.select(self.arithmetic("fcmp une", x, zero), xs[1], y)
             case catalogue.sigmoid | catalogue.softplus:
