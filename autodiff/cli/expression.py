@@ -9,7 +9,7 @@ from typing import Any
 
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
-from autodiff.functions import many as functions
+from autodiff.functions import many
 from autodiff.output.notation import printable
 
 LONGEST = 4000  # Characters
@@ -33,13 +33,13 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "arccos": catalogue.acos,
     "arctan": catalogue.atan,
     "pow": catalogue.pow,
-    "clip": functions.clip,
-    "norm": lambda *xs: functions.norm(xs),
-    "min": lambda *xs: functions.min(xs),
-    "max": lambda *xs: functions.max(xs),
-    "sum": lambda *xs: functions.sum(xs),
-    "mean": lambda *xs: functions.mean(xs),
-    "logsumexp": lambda *xs: functions.logsumexp(xs),
+    "clip": many.clip,
+    "norm": lambda *xs: many.norm(xs),
+    "min": lambda *xs: many.min(xs),
+    "max": lambda *xs: many.max(xs),
+    "sum": lambda *xs: many.sum(xs),
+    "mean": lambda *xs: many.mean(xs),
+    "logsumexp": lambda *xs: many.logsumexp(xs),
 }
 
 NAME = r"[^\W\d]\w*"
@@ -204,7 +204,11 @@ def _call_of(
             raise ExpressionError(f"{name} is no function: to multiply, write {name}*(…)")
         raise ExpressionError(f"unknown function {name}; there are {', '.join(sorted(FUNCTIONS))}")
     # max, sum and their like take one argument or more.
-    wanted = len(function.rules) if isinstance(function, Operation) else max(len(node.args), 1)
+    wanted = max(len(node.args), 1)
+    if isinstance(function, Operation):
+        wanted = len(function.rules)
+    elif function is many.clip:
+        wanted = 3
     if len(node.args) != wanted:
         raise ExpressionError(f"{name} takes {wanted} argument(s), not {len(node.args)}")
     return function, node.args

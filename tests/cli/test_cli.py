@@ -74,6 +74,7 @@ def test_expressions_as_people_type_them(argv, value, gradient):
         (["x", "+", "1"], "quotes"),
         (["foo(x)", "x=1"], "unknown function foo"),
         (["log(x, 2)", "x=1"], "takes 1"),
+        (["clip(x, 2)", "x=1"], "takes 3"),
         (["x*y", "x=1"], "y has no value"),
         (["9**9**9**9"], "overflows"),
         (["sqrt(x)", "x=0"], "slope"),
