@@ -1,14 +1,12 @@
 """What goes around a transform's work: its result's name, and what `f` returns on the side."""
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
-from autodiff.arrays.dispatch import is_array
 from autodiff.core.backstage.node import next_index
 from autodiff.core.backstage.shortcuts import ancestors
 from autodiff.core.value import Value
-from autodiff.functions.structure import Structure, as_array
+from autodiff.functions.structure import with_values_changed
 
 Function = Callable[..., Any]
 
@@ -39,23 +37,8 @@ class Aside:
     def aux(self) -> Any:
         """The second part. Its Values become floats, unless they depend on one from outside."""
         values: list[Value] = []
-        _replaced(self._aux, values.append)
+        with_values_changed(self._aux, values.append)
         graph = ancestors(values, since=self._start)
-        is_nested = any(node.index < self._start for node in graph)
-        return self._aux if is_nested else _replaced(self._aux, lambda value: value.data)
-
-
-def _replaced(thing: Any, change: Callable[[Value], Any]) -> Any:
-    """A copy of nested containers, with each Value changed. Anything else stays as it is."""
-    if isinstance(thing, Value):
-        return change(thing)
-    if isinstance(thing, dict):
-        twin = copy.copy(thing)
-        twin.update({key: _replaced(part, change) for key, part in thing.items()})
-        return twin
-    if isinstance(thing, (list, tuple)):
-        return Structure(type(thing)).holding([_replaced(part, change) for part in thing])
-    entries = list(getattr(thing, "flat", ())) if is_array(thing) else []
-    if any(isinstance(entry, Value) for entry in entries):
-        return as_array([_replaced(entry, change) for entry in entries], thing.shape)
-    return thing
+        if any(node.index < self._start for node in graph):
+            return self._aux
+        return with_values_changed(self._aux, lambda value: value.data)

@@ -16,13 +16,13 @@ from autodiff.arrays.array import array_of
 from autodiff.arrays.containers import require_no_masked_entry, require_plain_meaning
 from autodiff.arrays.dispatch import is_array
 from autodiff.compiler.recording import limit
-from autodiff.compiler.recording.arguments import like, substitute, values_in
+from autodiff.compiler.recording.arguments import substitute, values_in
 from autodiff.compiler.recording.standins import Argument, Plain
 from autodiff.core.backstage import seam
 from autodiff.core.backstage.coercion import is_number
 from autodiff.core.backstage.node import history, next_index
 from autodiff.core.value import Value
-from autodiff.functions.structure import Structure, flatten
+from autodiff.functions.structure import Structure, flatten, with_values_changed
 
 NAN = "a compiled function cannot take NaN: check the computation that gave this argument"
 
@@ -103,7 +103,7 @@ def call_on_values(f: Callable[..., Any], args: Sequence[Any], static: Container
     for node in history(values_in([result]), since=start):
         if node.index < start or not linked.isdisjoint(node.parents):
             linked.add(node)
-    return _with_floats(result, linked)
+    return with_values_changed(result, lambda value: value if value in linked else value.data)
 
 
 def rehearsal(f: Callable[..., Any], args: Sequence[Any], static: Container[Any]) -> Any:
@@ -134,23 +134,10 @@ def giving_floats(f: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(f)
     def on_floats(*args: Any, **kwargs: Any) -> Any:
-        result = _with_floats(f(*args, **kwargs), ())
+        result = with_values_changed(f(*args, **kwargs), lambda value: value.data)
         return substitute(result, _as_traced) if seam.observer.get() else result
 
     return on_floats
-
-
-def _with_floats(thing: Any, kept: Container[Value]) -> Any:
-    if type(thing) is Plain:  # It is slow to say what it is an instance of.
-        return thing
-    if isinstance(thing, Value):
-        return thing if thing in kept else thing.data
-    if isinstance(thing, (list, tuple, dict)):
-        parts = thing.values() if isinstance(thing, dict) else thing
-        return like(thing, [_with_floats(part, kept) for part in parts])
-    if isinstance(thing, np.ndarray) and thing.dtype == object:
-        return Structure("array", thing.shape).rebuild(_with_floats(x, kept) for x in thing.flat)
-    return thing
 
 
 def require_plain(arg: Any, is_batch: bool = False) -> None:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from autodiff.arrays.containers import plain_array, require_plain_meaning
 from autodiff.arrays.dispatch import is_array, unboxed
 from autodiff.core.backstage.coercion import Number, as_float
+from autodiff.core.value import Value
 from autodiff.functions.rows import Rows
 
 
@@ -127,6 +129,28 @@ def flatten(
         return NUMBER
 
     return numbers, visit(thing)
+
+
+def like(container: Any, parts: list[Any]) -> Any:
+    """A list, a tuple or a dict of the same type as this one, with these parts in it."""
+    if not isinstance(container, dict):
+        return Structure(type(container)).holding(parts)
+    twin = copy.copy(container)
+    twin.update(dict(zip(container, parts, strict=True)))
+    return twin
+
+
+def with_values_changed(thing: Any, change: Callable[[Value], Any]) -> Any:
+    """A copy of nested containers, with `change(v)` for each Value. All else stays as it is."""
+    if issubclass(type(thing), Number):  # A traced number is slow to say what it is an instance of.
+        return change(thing) if issubclass(type(thing), Value) else thing
+    if isinstance(thing, (list, tuple, dict)):
+        parts = thing.values() if isinstance(thing, dict) else thing
+        return like(thing, [with_values_changed(part, change) for part in parts])
+    entries = list(thing.flat) if hasattr(thing, "flat") and thing.dtype == object else []
+    if any(issubclass(type(entry), Value) for entry in entries):
+        return as_array([with_values_changed(entry, change) for entry in entries], thing.shape)
+    return thing
 
 
 def as_array(numbers: list[Any], shape: tuple[int, ...]) -> Any:

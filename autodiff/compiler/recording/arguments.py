@@ -17,6 +17,7 @@ from autodiff.arrays.array import Array, array_of
 from autodiff.arrays.containers import require_no_masked_entry
 from autodiff.core.backstage.truth import Truth
 from autodiff.core.value import Value
+from autodiff.functions.structure import like
 
 # Nested tuples of types, sizes and keys. Calls of equal shapes can share a trace.
 Shape = Any
@@ -134,16 +135,6 @@ def substitute(thing: Any, stand_in: Callable[[Any], Any]) -> Any:
         parts = (substitute(part, stand_in) for part in thing.flat)
         return array_of(parts, thing.shape)
     return thing
-
-
-def like(container: Any, parts: list[Any]) -> Any:
-    """A list, a tuple or a dict of the same type as this one, with these parts in it."""
-    if isinstance(container, dict):
-        twin = container.copy()
-        twin.update(zip(container, parts, strict=True))
-        return twin
-    kind = type(container)
-    return kind(*parts) if hasattr(kind, "_fields") else kind(parts)
 
 
 def _is_data(things: Any) -> bool:

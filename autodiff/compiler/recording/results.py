@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from autodiff.arrays.array import array_of
-from autodiff.compiler.recording.arguments import BY_VALUE, like
+from autodiff.compiler.recording.arguments import BY_VALUE
 from autodiff.compiler.recording.standins import Plain, Vector, refuse
 from autodiff.core.value import Value
 from autodiff.functions.rows import Rows
+from autodiff.functions.structure import like
 
 # It makes a result from one call's plain numbers, as an array that it may not keep, and Values.
 Maker = Callable[[Any, list[Value]], Any]
