@@ -12,7 +12,7 @@ from autodiff.core.backstage.coercion import as_float
 from autodiff.functions.structure import NUMBER, Structure, flatten
 
 
-class Rows:
+class ArgumentRows:
     """Arguments with a leading axis, except for those that are part of the shape.
 
     Attributes:

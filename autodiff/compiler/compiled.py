@@ -151,7 +151,7 @@ class Compiled:
         The arguments and the result get a leading axis, but for those that are part of the shape.
         """
         seam.look("calls a compiled function's map", "use ad.map")
-        batch = batches.Rows(args, self._examples, self._static_places)
+        batch = batches.ArgumentRows(args, self._examples, self._static_places)
         rows = self._on_floats
         traced = rows.trace_for(*batch.row(None))
         if traced.trace.structure is None and traced.trace.size:
@@ -292,7 +292,9 @@ class Compiled:
         twin._needs_plain_numbers = self._needs_plain_numbers
         return twin
 
-    def _map_rows(self, traced: Traced, batch: batches.Rows, results: Any, start: int) -> None:
+    def _map_rows(
+        self, traced: Traced, batch: batches.ArgumentRows, results: Any, start: int
+    ) -> None:
         """Fill in the results of the rows from `start` on."""
         count = len(results)
         matrices = [matrix[start : start + count] for matrix in batch.matrices]

@@ -16,7 +16,7 @@ import numpy as np
 
 from autodiff.calculus.transforms import require_one_number
 from autodiff.compiler.backends.choice import Backend
-from autodiff.compiler.batches import Rows
+from autodiff.compiler.batches import ArgumentRows
 from autodiff.compiler.compiled import Compiled, compile
 from autodiff.compiler.examples import Examples, refuse_nan
 from autodiff.compiler.lowering.plan import Floats
@@ -87,7 +87,7 @@ class CompiledMean:
 
     def value_and_grad(self, *args: Any) -> tuple[float, Floats]:
         """The mean over the leading axis of the arguments, and its gradient. It assigns nothing."""
-        batch = Rows(args, self._examples, ())
+        batch = ArgumentRows(args, self._examples, ())
         if batch.count == 0:
             raise ValueError("a mean needs at least one row")
         with self._lent(keep_assigned=False) as leaves:
@@ -216,7 +216,7 @@ class Descent:
             rows: Row numbers, of shape (steps, batch_size). A short batch ends in -1s.
         """
         seam.look("runs a descent", "call it outside the function")
-        batch, rows = Rows(args, self._mean._examples, ()), np.asarray(rows)
+        batch, rows = ArgumentRows(args, self._mean._examples, ()), np.asarray(rows)
         if rows.ndim != 2 or rows.shape[1] != self._batch_size or (rows[:, 0] < 0).any():
             raise ValueError(
                 f"rows must have shape (steps, {self._batch_size}), and no empty batch"
@@ -238,7 +238,7 @@ class Descent:
             return means
         return None
 
-    def _step_in_chunks(self, batch: Rows, rows: Any) -> float:
+    def _step_in_chunks(self, batch: ArgumentRows, rows: Any) -> float:
         mean = _in_chunks(self._first, batch, rows, self._width)
         self._move.map(np.zeros(1))
         return mean
@@ -270,13 +270,13 @@ def _sweep(f: Compiled, examples: Examples, shares: Any, *matrices: Any) -> Any:
     return mean
 
 
-def _in_chunks(sweep: Compiled, batch: Rows, rows: Any, width: int) -> float:
+def _in_chunks(sweep: Compiled, batch: ArgumentRows, rows: Any, width: int) -> float:
     """The mean over these rows, taken so many at a time."""
     chunks = np.pad(rows, (0, -len(rows) % width), constant_values=-1).reshape(-1, width)
     return float(_map(sweep, batch, chunks, (chunks >= 0) / len(rows)).sum())
 
 
-def _map(fast: Compiled, batch: Rows, rows: Any, shares: Floats) -> Floats:
+def _map(fast: Compiled, batch: ArgumentRows, rows: Any, shares: Floats) -> Floats:
     """A call for each row of row numbers, where -1 pads."""
     # Padding repeats a row of its own batch, so it can bring no new domain error.
     rows, results = np.where(rows < 0, rows[:, :1], rows), np.empty(len(rows))
