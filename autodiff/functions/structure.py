@@ -6,6 +6,7 @@ import copy
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
+from numbers import Real
 from typing import Any, NamedTuple
 
 from autodiff.arrays.containers import plain_array, require_plain_meaning
@@ -148,7 +149,8 @@ def with_values_changed(thing: Any, change: Callable[[Value], Any]) -> Any:
         parts = thing.values() if isinstance(thing, dict) else thing
         return like(thing, [with_values_changed(part, change) for part in parts])
     entries = list(thing.flat) if hasattr(thing, "flat") and thing.dtype == object else []
-    if any(issubclass(type(entry), Value) for entry in entries):
+    kinds = set(map(type, entries))
+    if kinds and all(issubclass(kind, (Number, Real)) for kind in kinds):
         return as_array([with_values_changed(entry, change) for entry in entries], thing.shape)
     return thing
 

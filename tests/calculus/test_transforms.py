@@ -169,3 +169,11 @@ def test_a_transforms_result_introduces_itself(name):
     result = getattr(ad, name)(with_aux)
     assert result.__name__ == f"{name}(with_aux)" and "with_aux" in result.__doc__
     assert str(inspect.signature(result)) == "(x, scale=2.0)"
+
+
+def test_an_array_on_the_side_comes_back_as_floats_though_nothing_was_stored_in_it():
+    def f(x):
+        return np.sum(x), [np.zeros_like(x), 2 * x, np.array(["a", None])]
+
+    _, (zeros, doubled, others) = ad.grad(f, has_aux=True)(np.ones(2))
+    assert (zeros.dtype, doubled.dtype, others.tolist()) == (float, float, ["a", None])
