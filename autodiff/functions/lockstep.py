@@ -16,8 +16,7 @@ from autodiff.core import catalogue
 from autodiff.core.backstage.coercion import number_in
 from autodiff.core.operation import Operation
 from autodiff.core.scalar import Scalar
-from autodiff.functions import loops
-from autodiff.functions import many as functions
+from autodiff.functions import loops, many
 from autodiff.functions.rows import Rows
 from autodiff.functions.structure import flatten
 from autodiff.functions.tracer import current_tracer
@@ -52,6 +51,22 @@ class Batch(Scalar):
         if not self.rows.is_one_number and Batch in map(type, self.rows):
             raise TypeError("batches do not nest: a row of a Batch cannot be a Batch")
 
+    @staticmethod
+    def across(rows: Iterable[Any]) -> Any:
+        """Some rows of one shape as a single row, with a Batch in place of each number.
+
+        >>> Batch.across([[1, 10], [3, 20]])
+        [Batch([1.0, 3.0]), Batch([10.0, 20.0])]
+        """
+        rows, tracer = rows if isinstance(rows, Rows) else Rows(rows), current_tracer()
+        if tracer and (row := tracer.across(rows)) is not None:
+            return row
+        if not rows:
+            raise ValueError("a Batch needs at least one row")
+        _, structure = flatten(rows[0])
+        table = [structure.match(row, f"row {i} of the batch") for i, row in enumerate(rows)]
+        return structure.rebuild(Batch(column) for column in zip(*table, strict=True))
+
     @property
     def size(self) -> int:
         """How many rows there are."""
@@ -61,7 +76,7 @@ class Batch(Scalar):
         """The mean over the rows, as an ordinary number."""
         if (tracer := current_tracer()) and (total := tracer.total(self.rows)) is not None:
             return total / self.size
-        return functions.mean(self.rows)
+        return many.mean(self.rows)
 
     @property
     def primal(self) -> Batch:  # type: ignore[override]
@@ -121,10 +136,8 @@ def lockstep(f: Callable[[Any], Any], rows: Iterable[Any]) -> Any:
     >>> lockstep(lambda x: [x[0] - x[0].mean(), 2 * x[1]], [[1, 10], [3, 20]])
     [[-1.0, 20.0], [1.0, 40.0]]
     """
-    batch, tracer = rows if isinstance(rows, Rows) else Rows(rows), current_tracer()
-    results = tracer.lockstep(f, batch) if tracer else None
-    if results is None:
-        results = Rows(_lockstep_plainly(f, list(batch)))
+    batch = rows if isinstance(rows, Rows) else Rows(rows)
+    results = _apart(f(Batch.across(batch)), len(batch)) if batch else Rows([])
     return results if isinstance(rows, Rows) else list(results)
 
 
@@ -139,25 +152,16 @@ def row_by_row(f: Callable[[Any], Any], x: Any) -> Any:
     if size is None:
         return f(x)
     columns = [n.rows if type(n) is Batch else Rows([n] * size) for n in numbers]
-    results = []
-
-    def keep(batches: Any) -> list[Any]:
-        results.append(batches)
-        return []
-
-    lockstep(keep, loops.map(lambda *row: f(structure.rebuild(row)), *columns))
-    return results[0]
+    return Batch.across(loops.map(lambda *row: f(structure.rebuild(row)), *columns))
 
 
-def _lockstep_plainly(f: Callable[[Any], Any], rows: list[Any]) -> list[Any]:
-    if not rows:
-        return []
-    _, row_structure = flatten(rows[0])
-    table = [row_structure.match(row, f"row {i} of the batch") for i, row in enumerate(rows)]
-    batches = [Batch(column) for column in zip(*table, strict=True)]
-    results, structure = flatten(f(row_structure.rebuild(batches)))
-    columns = [_rows_of(result, len(rows)) for result in results]
-    return [structure.rebuild(column[i] for column in columns) for i in range(len(rows))]
+def _apart(result: Any, size: int) -> Rows:
+    """A result that holds Batches, as so many rows."""
+    numbers, structure = flatten(result)
+    if (tracer := current_tracer()) and (rows := tracer.apart(numbers, structure, size)):
+        return rows
+    columns = [_rows_of(number, size) for number in numbers]
+    return Rows([structure.rebuild(column[i] for column in columns) for i in range(size)])
 
 
 def _rows_of(x: Any, size: int) -> Sequence[Any]:
@@ -173,9 +177,9 @@ def _apply_to_row(op: Operation, *operands: Any) -> Any:
     if op in _COMPARISONS:
         return _COMPARISONS[op](*operands)
     if op is catalogue.where:
-        return functions.where(*operands)
+        return many.where(*operands)
     if op is catalogue.pick:
-        return functions.pick(operands[1:], operands[0])
+        return many.pick(operands[1:], operands[0])
     if op in _ARITHMETIC and isinstance(operands[0], Scalar):
         return op.compute(*operands)  # `x * y` is the same as below, but quicker.
     return op.apply(operands)

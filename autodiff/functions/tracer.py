@@ -6,6 +6,7 @@ from typing import Any, Protocol, cast
 from autodiff.core.backstage import seam
 from autodiff.core.backstage.coercion import Number, bare
 from autodiff.functions.rows import Rows
+from autodiff.functions.structure import Structure
 
 
 class Tracer(seam.Observer, Protocol):
@@ -17,8 +18,11 @@ class Tracer(seam.Observer, Protocol):
     def map(self, f: Callable[..., Any], columns: Sequence[Rows]) -> Rows:
         """`ad.map`, from one call of `f`."""
 
-    def lockstep(self, f: Callable[[Any], Any], rows: Rows) -> Rows | None:
-        """`ad.lockstep`, at a cost that does not grow with the rows; or None, if it cannot."""
+    def across(self, rows: Rows) -> Any:
+        """`Batch.across`, at a cost that does not grow with the rows; or None, if it cannot."""
+
+    def apart(self, numbers: list[Any], structure: Structure, size: int) -> Rows | None:
+        """The reverse: so many rows, from the numbers of one that holds Batches; or None."""
 
     def row_by_row(self, f: Callable[..., Any], operands: Sequence[Any]) -> Rows | None:
         """An operation on Batches, from one call of `f`; or None, if it cannot."""

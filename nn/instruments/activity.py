@@ -65,14 +65,8 @@ def _count(neuron: Neuron, z: Any, h: Any) -> list[Any]:
 
 def _added_up(rows: Any) -> Any:
     """The sum of some rows of counts, as an array."""
-    totals = []
-
-    def add_up(row: Any) -> list[Any]:
-        totals.append(np.frompyfunc(lambda x: x.mean() * x.size, 1, 1)(np.array(row, object)))
-        return []
-
-    ad.lockstep(add_up, rows)
-    return totals[0]
+    batches = np.array(ad.Batch.across(rows), object)
+    return np.frompyfunc(lambda batch: batch.mean() * batch.size, 1, 1)(batches)
 
 
 def _is_alive(neuron: Neuron, z: Any, h: Any) -> Any:

@@ -12,20 +12,25 @@ from autodiff.compiler.recording.standins import Plain
 from autodiff.core.value import Value
 from autodiff.functions.lockstep import Batch
 from autodiff.functions.rows import Rows
-from autodiff.functions.structure import NUMBER, flatten
+from autodiff.functions.structure import NUMBER, Structure, flatten
 
 
-def trace_lockstep(tracer: Any, f: Callable[[Any], Any], rows: Rows) -> Rows | None:
-    """`ad.lockstep`; or None, for a lone row or for rows that differ in more than their numbers."""
+def across(tracer: Any, rows: Rows) -> Any:
+    """`Batch.across`; or None, for a lone row or for rows that differ in more than numbers."""
     if (entered := loops.as_one_row(tracer, [rows])) is None:
         return None
     axis, (row,) = entered
     numbers, structure = flatten(row)
     floats = [tracer.plain(tracer.node_of(x)) if type(x) is Plain else x for x in numbers]
-    batches = [Batch(TracedRows(tracer, axis, NUMBER, [x])) for x in floats]
-    results, structure = flatten(f(structure.rebuild(batches)))
-    numbers = [_on_every_turn(tracer, axis, x) for x in results]
-    return TracedRows(tracer, axis, structure, numbers)
+    return structure.rebuild(Batch(TracedRows(tracer, axis, NUMBER, [x])) for x in floats)
+
+
+def apart(tracer: Any, numbers: list[Any], structure: Structure, size: int) -> Rows | None:
+    """Rows that stay one row; or None, unless a Batch of this size has an axis for them."""
+    batches = [x.rows for x in numbers if isinstance(x, Batch) and x.size == size]
+    if (axis := loops.axis_of(tracer, batches)) is None:
+        return None
+    return TracedRows(tracer, axis, structure, [_on_every_turn(tracer, axis, x) for x in numbers])
 
 
 def row_by_row(tracer: Any, f: Callable[..., Any], operands: Sequence[Any]) -> Rows | None:

@@ -37,6 +37,7 @@ from autodiff.core.value import Value
 from autodiff.errors import TraceError
 from autodiff.functions.rows import Rows
 from autodiff.functions.state import Buffer, Leaves
+from autodiff.functions.structure import Structure
 
 # The operation of a Value that is on the tape already, such as a loop's result
 ON_THE_TAPE = Operation("traced", math.fabs)
@@ -158,9 +159,13 @@ class Tracer:
         """`ad.map`, from one call of `f`."""
         return loops.trace_map(self, f, columns)
 
-    def lockstep(self, f: Callable[[Any], Any], rows: Rows) -> Rows | None:
-        """`ad.lockstep`, on Batches that are one number each."""
-        return lockstep.trace_lockstep(self, f, rows)
+    def across(self, rows: Rows) -> Any:
+        """`Batch.across`, with Batches that are one number each."""
+        return lockstep.across(self, rows)
+
+    def apart(self, numbers: list[Any], structure: Structure, size: int) -> Rows | None:
+        """The rows that such Batches hold."""
+        return lockstep.apart(self, numbers, structure, size)
 
     def row_by_row(self, f: Callable[..., Any], operands: Sequence[Any]) -> Rows | None:
         """An operation on such Batches."""
