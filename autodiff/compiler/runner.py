@@ -34,13 +34,13 @@ class Runner:
         self.executable = choice.build(self.plan, self.is_native)
         self.run, self._lock = self.executable.run, threading.RLock()
         memory, feed, results = self.executable.buffers
-        self.before = [view and _window(memory, view) for view in places.before]
-        self.after = [view and _window(memory, view) for view in places.after]
+        self.before = [view and view.on(memory) for view in places.before]
+        self.after = [view and view.on(memory) for view in places.after]
         self.inputs = []
         for view in places.inputs:
             offset = view.offset - self.plan.inputs.start
             by_pass = View(offset, (len(feed), *view.shape), (feed.shape[1], *view.strides))
-            self.inputs.append(_window(feed, by_pass))
+            self.inputs.append(by_pass.on(feed))
         self.firsts = [window[0, 0, ...] for window in self.inputs]
         self.results = results.reshape(len(results), -1, self.width).transpose(0, 2, 1)
         self.first_results: Floats = self.results[0, 0]
@@ -71,9 +71,3 @@ class Runner:
     def capacity(self) -> int:
         """How many rows fit at once."""
         return len(self.results) * self.width
-
-
-def _window(memory: Floats, view: View) -> Floats:
-    if 0 in view.shape:
-        return np.zeros(view.shape)
-    return np.ndarray(view.shape, float, memory, 8 * view.offset, [8 * x for x in view.strides])

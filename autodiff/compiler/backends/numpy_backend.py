@@ -3,7 +3,6 @@
 import functools
 import math
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -82,10 +81,9 @@ def build(plan: Plan) -> Executable:
     writer = _Writer(plan)
     source = writer.source()
 
-    def view(offset: int, shape: tuple[int, ...], strides: Sequence[int] | None = None) -> Any:
-        size = buffers.memory.itemsize  # NumPy counts in bytes.
-        in_bytes = None if strides is None else [size * stride for stride in strides]
-        return np.ndarray(shape, float, buffers.memory, size * offset, in_bytes)
+    def view(offset: int, shape: tuple[int, ...], strides: tuple[int, ...] = ()) -> Any:
+        places = View(offset, shape, strides) if strides else View.dense(offset, *shape)
+        return places.on(buffers.memory)
 
     scope = {
         "view": view,
@@ -98,7 +96,7 @@ def build(plan: Plan) -> Executable:
     step, (memory, feed, results) = scope["step"], buffers
     inputs, outputs = memory[plan.inputs], memory[plan.outputs]
     first_feed, first_results = feed[0], results[0]
-    checked = [view(*part) for part in plan.checked]
+    checked = [part.on(memory) for part in plan.checked]
 
     def run(passes: int) -> bool:
         try:
@@ -228,7 +226,7 @@ class _Writer:
             case Gather():
                 table = self._object("rows", np.asarray(step.table, np.intp))
                 # `take` is quicker, but first copies all the rows unless they are dense.
-                if _is_dense(operands[0]) or operands[0].shape[0] <= len(step.table):
+                if operands[0].is_dense or operands[0].shape[0] <= len(step.table):
                     return "{0}.take(" + table + ", 0, {out}, 'clip')"
                 return "{out}[...] = {0}[" + table + "]"
             case Reduction(op=catalogue.sum) if (
@@ -318,12 +316,8 @@ def _numpy_names(lines: list[str]) -> set[str]:
     return set(called) & set(np.__all__)
 
 
-def _is_dense(view: View) -> bool:
-    return view.plain() == View.dense(view.offset, *view.shape).plain()
-
-
 def _expression(view: View) -> str:
-    if _is_dense(view):
+    if view.is_dense:
         return f"view({view.offset}, {view.shape})"
     return f"view({view.offset}, {view.shape}, {view.strides})"
 

@@ -46,6 +46,19 @@ class View(NamedTuple):
         """How many places it has."""
         return math.prod(self.shape)
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether its places are consecutive, the last axis running fastest."""
+        return self.plain() == View.dense(self.offset, *self.shape).plain()
+
+    def on(self, memory: Floats) -> Floats:
+        """These places of a memory, as an array that shares them."""
+        if 0 in self.shape:
+            return np.zeros(self.shape)
+        size = memory.itemsize  # NumPy counts in bytes.
+        strides = [size * stride for stride in self.strides]
+        return np.ndarray(self.shape, float, memory, size * self.offset, strides)
+
     def axes(self, *order: int) -> View:
         """The same places, with just these axes, in this order."""
         return View(
@@ -67,6 +80,11 @@ class View(NamedTuple):
         shape = *self.shape[:axis], outer * inner, *self.shape[axis + 2 :]
         strides = *self.strides[:axis], near if inner > 1 else far, *self.strides[axis + 2 :]
         return View(self.offset, shape, strides)
+
+
+def overlap(a: slice, b: slice) -> bool:
+    """Whether two stretches of memory share a place."""
+    return bool(a.start < b.stop and b.start < a.stop)
 
 
 class Stretch(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.lowering.memory import Memory
-from autodiff.compiler.lowering.plan import Elementwise, Instruction, View, places_read
+from autodiff.compiler.lowering.plan import Elementwise, Instruction, View, overlap, places_read
 
 
 def add_updates(memory: Memory, changes: Sequence[tuple[View | None, Any, int]]) -> list[View]:
@@ -18,7 +18,7 @@ def add_updates(memory: Memory, changes: Sequence[tuple[View | None, Any, int]])
     plan, blocks = memory.plan, [block for block, _, _ in changes if block]
 
     def is_state(view: View) -> bool:
-        return any(_overlap(view.span, block.span) for block in blocks)
+        return any(overlap(view.span, block.span) for block in blocks)
 
     def safe(source: View) -> View:
         """All the moves happen as one, so a source that one of them overwrites needs a copy."""
@@ -42,7 +42,7 @@ def add_updates(memory: Memory, changes: Sequence[tuple[View | None, Any, int]])
     for i, (target, source) in enumerate(moves):
         others = [view for _, view in moves[:i] + moves[i + 1 :]] + places
         spans = [plan.outputs, *(view.span for view in others)]
-        is_shared = any(_overlap(span, source.span) for span in spans)
+        is_shared = any(overlap(span, source.span) for span in spans)
         if is_shared or not _compute_in_place(plan.steps, source, target):
             memory.copy(source, target)
     return places
@@ -51,7 +51,7 @@ def add_updates(memory: Memory, changes: Sequence[tuple[View | None, Any, int]])
 def _compute_in_place(steps: list[Instruction], source: View, target: View) -> bool:
     """Let the step that computes `source` write to `target`, unless that is still needed."""
     new, old = source.span, target.span
-    if source.plain() != View.dense(source.offset, *source.shape).plain():
+    if not source.is_dense:
         return False
     position = next((i for i in reversed(range(len(steps))) if steps[i].out.span == new), None)
     if position is None or not isinstance(step := steps[position], Elementwise):
@@ -62,21 +62,17 @@ def _compute_in_place(steps: list[Instruction], source: View, target: View) -> b
         return view._replace(offset=view.offset + old.start - new.start) if is_inside else view
 
     # The step itself may read the old numbers, if only each at the place that it then writes.
-    if any(_overlap(x.span, old) and x.plain() != moved(step.out).plain() for x in step.operands):
+    if any(overlap(x.span, old) and x.plain() != moved(step.out).plain() for x in step.operands):
         return False
     for later in steps[position + 1 :]:
         for span in places_read(later):
             can_follow = (
                 isinstance(later, Elementwise) and new.start <= span.start < span.stop <= new.stop
             )
-            if _overlap(span, old) or (_overlap(span, new) and not can_follow):
+            if overlap(span, old) or (overlap(span, new) and not can_follow):
                 return False
     steps[position] = replace(step, out=moved(step.out))
     for i, later in enumerate(steps[position + 1 :], start=position + 1):
         if isinstance(later, Elementwise):
             steps[i] = replace(later, operands=tuple(map(moved, later.operands)))
     return True
-
-
-def _overlap(a: slice, b: slice) -> bool:
-    return bool(a.start < b.stop and b.start < a.stop)

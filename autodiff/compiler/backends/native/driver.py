@@ -27,6 +27,7 @@ from autodiff.compiler.lowering.plan import (
     View,
     aligned_zeros,
     every_step,
+    overlap,
     places_read,
     with_plain_views,
 )
@@ -235,15 +236,11 @@ def _runs_of(steps: Sequence[Instruction]) -> list[list[Instruction]]:
 
 
 def _is_transpose(step: Instruction) -> bool:
-    if not (
-        isinstance(step, Elementwise) and step.op is catalogue.pos and len(step.out.shape) == 2
-    ):
+    is_copy = isinstance(step, Elementwise) and step.op is catalogue.pos
+    if not (is_copy and len(step.out.shape) == 2):
         return False
-    (down, across), is_dense = (
-        step.operands[0].strides,
-        step.out == View.dense(step.out.offset, *step.out.shape),
-    )
-    return is_dense and down == 1 and across > 1
+    down, across = step.operands[0].strides
+    return step.out == View.dense(step.out.offset, *step.out.shape) and down == 1 and across > 1
 
 
 def _spelled_out(step: Instruction) -> Instruction:
@@ -271,8 +268,7 @@ def _fused(steps: Sequence[Instruction]) -> Iterator[list[Instruction]]:
 
 def _can_follow(earlier: Instruction, later: Instruction) -> bool:
     def clash(written: View, other: View) -> bool:
-        a, b = written.span, other.span
-        return written != other and a.start < b.stop and b.start < a.stop
+        return written != other and overlap(written.span, other.span)
 
     return (
         isinstance(earlier, Elementwise)

@@ -45,10 +45,7 @@ def _fold(gather: Gather, step: Instruction) -> Fold | None:
     if not (isinstance(step, Reduction) and step.op in PAIRWISE):
         return None
     (terms,), width = step.operands, gather.out.shape[1]
-    reads_it_all = (
-        terms.size == gather.out.size
-        and terms.plain() == View.dense(gather.out.offset, *terms.shape).plain()
-    )
+    reads_it_all = terms.is_dense and terms.span == gather.out.span
     if not reads_it_all or step.out.size % width or width % WIDTH:
         return None
     out = View.dense(step.out.offset, step.out.size // width, width)
