@@ -9,14 +9,9 @@ from autodiff.compiler.backends.native.ir import Function, Module
 from autodiff.compiler.backends.native.kernels import entry
 from autodiff.compiler.backends.native.machine import WIDTH
 from autodiff.compiler.backends.native.reductions import REGISTERS_FOR_TOTALS, TILED, in_tiles
+from autodiff.compiler.backends.native.spellings import PAIRWISE, apply
 from autodiff.compiler.lowering.plan import Gather, Instruction, Reduction, View
-from autodiff.core import catalogue
 from autodiff.core.operation import Operation
-
-PAIRWISE: dict[Operation, Operation] = {
-    catalogue.sum: catalogue.add,
-    catalogue.max: catalogue.maximum,
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +63,7 @@ def fold(module: Module, step: Fold) -> str:
             def advance(k: str, *totals: str) -> list[str]:
                 source = code.pointer("%p2", (entry(code, table, k), spacing), (j[0], 1))
                 return [
-                    code.apply(PAIRWISE[step.op], total, code.load(code.pointer(source, (at, 1))))
+                    apply(code, PAIRWISE[step.op], total, code.load(code.pointer(source, (at, 1))))
                     for total, at in zip(totals, columns, strict=True)
                 ]
 

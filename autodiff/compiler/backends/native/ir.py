@@ -1,32 +1,15 @@
-"""Writing LLVM IR: loops, loads and stores of vectors, and the value of each operation.
+"""Writing LLVM IR: functions, loops, and loads, stores and arithmetic of vectors.
 
 No instruction carries a fast-math flag, so NaN and infinity behave as they do in Python.
 """
 
 import ctypes
-import functools
-import math
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from autodiff.compiler.backends.native import callbacks, machine
-from autodiff.compiler.tape_ops import position, root, square
-from autodiff.core import catalogue
 from autodiff.core.operation import Operation
-
-INSTRUCTIONS = {
-    catalogue.add: "fadd",
-    catalogue.sub: "fsub",
-    catalogue.mul: "fmul",
-    catalogue.div: "fdiv",
-}
-COMPARISONS = {
-    catalogue.less: "olt",
-    catalogue.less_equal: "ole",
-    catalogue.equal: "oeq",
-    catalogue.not_equal: "une",
-}
 
 
 class Module:
@@ -267,105 +250,8 @@ class Function:
         suffix = "f64" if self.width == 1 else f"v{self.width}f64"
         return self.call(f"llvm.{name}.{suffix}", self.type, *((self.type, x) for x in xs))
 
-    def is_at(self, index: str, position: str, count: int) -> str:
-        """Whether an index means this position among so many. It may count from the end."""
-        from_the_end = self.arithmetic("fsub", position, self.constant(count))
-        forward, backward = (
-            self.arithmetic("fcmp oeq", index, x) for x in (position, from_the_end)
-        )
-        return self.emit(f"or {self.vector_of('i1')} {forward}, {backward}")
-
-    def apply(self, op: Operation, *xs: str) -> str:
-        """The value of an operation. Whatever can raise a DomainError in Python is checked."""
-        x, y, zero, one = xs[0], xs[-1], self.constant(0), self.constant(1)
-        if op in INSTRUCTIONS:
-            value = self.arithmetic(INSTRUCTIONS[op], x, y)
-            return self.check(value) if op is catalogue.div else value
-        if op in COMPARISONS:
-            return self.select(self.arithmetic(f"fcmp {COMPARISONS[op]}", x, y), one, zero)
-        if op is square:
-            return self.check(self.arithmetic("fmul", x, x))
-        if op is root:  # The square root of -0.0 is -0.0, but its power is 0.0.
-            return self.intrinsic("fabs", self.apply(catalogue.sqrt, x))
-        if op is position:
-            start = self.select(
-                self.arithmetic("fcmp olt", x, zero), self.arithmetic("fadd", x, y), x
-            )
-            inside = self.apply(
-                catalogue.minimum,
-                self.apply(catalogue.relu, start),
-                self.arithmetic("fsub", y, one),
-            )
-            checked = self.select(
-                self.arithmetic("fcmp oeq", inside, start), start, self.constant(math.nan)
-            )
-            is_whole = self.arithmetic("fcmp oeq", self.intrinsic("floor", x), x)
-            return self.check(self.select(is_whole, checked, self.constant(math.nan)))
-        match op:
-            case catalogue.pos | catalogue.stop_gradient:
-                return x
-            case catalogue.neg:
-                return self.emit(f"fneg {self.type} {x}")
-            case catalogue.abs:
-                return self.intrinsic("fabs", x)
-            case catalogue.sqrt:
-                return self.check(self.intrinsic("sqrt", x))
-            case catalogue.relu:
-                return self.select(self.arithmetic("fcmp ole", x, zero), zero, x)
-            case catalogue.maximum | catalogue.minimum:
-                beats = self.arithmetic("fcmp ogt" if op is catalogue.maximum else "fcmp olt", y, x)
-                return self.select(self.arithmetic("fcmp uno", y, y), y, self.select(beats, y, x))
-            case catalogue.floor | catalogue.ceil:
-                return self.intrinsic(op.name, x)
-            case catalogue.sign:
-                unit = self.intrinsic("copysign", one, x)
-                return self.select(self.arithmetic("fcmp one", x, zero), unit, x)
-            case catalogue.mod:  # C's has the sign of x, and Python's that of y.
-                rest = self.check(self._call(machine.fmod, x, y))
-                along_y = self.arithmetic("fmul", rest, self.intrinsic("copysign", one, y))
-                is_opposed = self.arithmetic("fcmp olt", along_y, zero)
-                rest = self.select(is_opposed, self.arithmetic("fadd", rest, y), rest)
-                return self.intrinsic("copysign", rest, y)
-            case catalogue.floordiv:
-                multiple = self.arithmetic("fsub", x, self.apply(catalogue.mod, x, y))
-                return self.intrinsic("rint", self.apply(catalogue.div, multiple, y))
-            case catalogue.logaddexp:
-                gap = self.apply(catalogue.abs, self.arithmetic("fsub", x, y))
-                rest = self.apply(catalogue.softplus, self.apply(catalogue.neg, gap))
-                return self.arithmetic("fadd", self.apply(catalogue.maximum, x, y), rest)
-            case catalogue.norm:
-                return functools.reduce(functools.partial(self.apply, catalogue.hypot), xs, zero)
-            case catalogue.slope_of_norm:
-                return self.apply(catalogue.div, x, self.apply(catalogue.where, y, y, one))
-            case catalogue.where:
-                return self.select(self.arithmetic("fcmp une", x, zero), xs[1], y)
-            case catalogue.sigmoid | catalogue.softplus:
-                small = self._call(
-                    catalogue.exp, self.apply(catalogue.neg, self.apply(catalogue.abs, x))
-                )
-                if op is catalogue.softplus:
-                    return self.arithmetic(
-                        "fadd", self.apply(catalogue.relu, x), self._call(catalogue.log1p, small)
-                    )
-                top = self.select(self.arithmetic("fcmp olt", x, zero), small, one)
-                return self.arithmetic("fdiv", top, self.arithmetic("fadd", one, small))
-            case catalogue.sum | catalogue.max:
-                pairwise = catalogue.add if op is catalogue.sum else catalogue.maximum
-                return functools.reduce(functools.partial(self.apply, pairwise), xs)
-            case catalogue.dot:
-                pairs = zip(xs, xs[len(xs) // 2 :], strict=False)
-                return self.apply(
-                    catalogue.sum, *(self.arithmetic("fmul", *pair) for pair in pairs)
-                )
-            case catalogue.pick:
-                picked = self.constant(float("nan"))
-                for place, option in enumerate(xs[1:]):
-                    is_picked = self.is_at(x, self.constant(place), len(xs) - 1)
-                    picked = self.select(is_picked, option, picked)
-                return self.check(picked)
-        return self.check(self._call(op, *xs))
-
-    def _call(self, op: Operation, *xs: str) -> str:
+    def call_function(self, op: Operation, *xs: str) -> str:
+        """An operation by the maths library, or by Python; lane by lane if it must be."""
         if self.mask is not None:  # A lane that does not count repeats the first, which does.
             firsts = [self.emit(f"extractelement {self.type} {x}, i64 0") for x in xs]
             xs = tuple(

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Sequence
 
 from autodiff.compiler.backends.native.ir import Function, Module
 from autodiff.compiler.backends.native.machine import WIDTH
+from autodiff.compiler.backends.native.spellings import apply
 from autodiff.compiler.lowering.plan import (
     CACHE_LINE,
     Elementwise,
@@ -84,7 +85,7 @@ def elementwise(
             for view in step.operands:
                 if view not in values:
                     values[view] = code.load(address(view), walks[view].strides[-1])
-            value = values[step.out] = code.apply(step.op, *map(values.__getitem__, step.operands))
+            value = values[step.out] = apply(code, step.op, *map(values.__getitem__, step.operands))
             if step.out not in unread:
                 code.store(check(code, value) if check else value, address(step.out))
 
@@ -181,7 +182,7 @@ def straight_line(module: Module, stretch: Stretch, repeats: int) -> str:
                 if x not in values:
                     place = entry(code, table, -1 - x)  # Inputs count from -1 down.
                     values[x] = code.load(code.pointer("%p2", (place, 1)))
-            values[node] = code.apply(op, *map(values.__getitem__, operands))
+            values[node] = apply(code, op, *map(values.__getitem__, operands))
             if node in places:
                 code.store(values[node], code.pointer(results, (places[node], 1)))
 
@@ -204,7 +205,7 @@ def scalar_loop(module: Module, loop: ScalarLoop) -> str:
             inputs[i] = code.load(code.pointer(places[i], (turn, 1)))
         values = {-1 - i: value for i, value in enumerate(inputs)}
         for node, (op, operands) in enumerate(stretch.nodes):
-            values[node] = code.apply(op, *map(values.__getitem__, operands))
+            values[node] = apply(code, op, *map(values.__getitem__, operands))
         for row, node in enumerate(stretch.results[count:]):
             code.store(values[node], code.pointer("%p1", (row, turns), (turn, 1)))
         return [values[node] for node in stretch.results[:count]]

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from autodiff.compiler.backends.native.ir import Function, Module
 from autodiff.compiler.backends.native.kernels import width_for, with_fewest_axes
 from autodiff.compiler.backends.native.machine import WIDTH
+from autodiff.compiler.backends.native.spellings import PAIRWISE, apply, is_at
 from autodiff.compiler.lowering.plan import MatrixProduct, Reduction, View
 from autodiff.core import catalogue
 from autodiff.core.operation import Operation
@@ -178,21 +179,21 @@ def _combine(
     if op is catalogue.pick:
         index, option = numbers
         position = code.broadcast("double", code.emit(f"sitofp i64 {k} to double"))
-        return code.select(code.is_at(index, position, count), option, total)
+        return code.select(is_at(code, index, position, count), option, total)
     if op is catalogue.sum:
-        return code.apply(catalogue.add, total, *numbers)
-    larger = code.apply(catalogue.maximum, total, *numbers)
+        return apply(code, catalogue.add, total, *numbers)
+    larger = apply(code, catalogue.maximum, total, *numbers)
     return code.select(counted, larger, total) if counted else larger
 
 
 def _across_lanes(code: Function, op: Operation, vectors: Sequence[str]) -> str:
     """A vector whose lane n is the sum, or the max, of all the lanes of vector n."""
-    pairwise = catalogue.maximum if op is catalogue.max else catalogue.add
+    pairwise = PAIRWISE.get(op, catalogue.add)  # A dot adds too.
 
     def join_neighbours(a: str, b: str) -> str:
         halves = [code.lanes("i32", range(first, 2 * code.width, 2)) for first in (0, 1)]
         shuffle = f"shufflevector {code.type} {a}, {code.type} {b}, {code.vector_of('i32')}"
-        return code.apply(pairwise, *(code.emit(f"{shuffle} {half}") for half in halves))
+        return apply(code, pairwise, *(code.emit(f"{shuffle} {half}") for half in halves))
 
     for _ in range(int(math.log2(code.width))):  # Each round halves the lanes left to join.
         pairs = itertools.zip_longest(vectors[::2], vectors[1::2], fillvalue=code.constant(0))
