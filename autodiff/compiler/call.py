@@ -16,6 +16,7 @@ import numpy as np
 from autodiff.compiler.lowering.backward import differentiate
 from autodiff.compiler.lowering.program import Program, State
 from autodiff.compiler.recording.trace import Trace
+from autodiff.compiler.recording.turns import on_turns
 from autodiff.compiler.replay import replay
 from autodiff.compiler.runner import Runner
 from autodiff.compiler.stores import resolve
@@ -35,6 +36,8 @@ class Calls:
         self.trace, self._build = trace, build
         self.op = Composite(name)
         self.made = [made for made in trace.made if not made.is_leaf]
+        # The results whose adjoints are more than what flows into them from outside the call
+        self.fed_inside = [i for i, made in enumerate(self.made) if made.shared or made.origin]
         self._references = [reference for reference, _ in trace.parents]
         self._leaves = [made for made in trace.made if made.is_leaf]
         self._are_fixed = not (self._leaves or int in map(type, self._references))
@@ -63,7 +66,7 @@ class Calls:
             parents = resolve(parents, arguments) + [values[x.position] for x in self._leaves]
         call = Call(self, given, parents)
         op, results = self.op, []
-        for number, (position, data, grad, label, _, _, shared) in enumerate(self.made):
+        for number, (position, data, grad, label, _, _, shared, _) in enumerate(self.made):
             value = Value.from_fan(outputs[data], op, Result(call, number, parents))
             value.adjoint, value.label = outputs[grad], label
             values[position] = value
@@ -83,13 +86,14 @@ class Calls:
         sources = tape.sources(len(self.made), Source())
         for made, seed in zip(self.made, sources, strict=True):
             seeds[made.node] = tape.apply(add, seeds.get(made.node, tape.zero), seed)
-        shared = [made.node for made in self.made if made.shared]
-        adjoints = differentiate(groups, seeds, [*shared, *(x for xs in self.readers for x in xs)])
+        origins = [self.made[i].origin or (self.made[i].node, {}) for i in self.fed_inside]
+        wanted = [*(node for node, _ in origins), *(x for xs in self.readers for x in xs)]
+        adjoints = differentiate(groups, seeds, wanted)
         outputs = [
             tape.add_up([adjoints.get(node, tape.zero) for node in nodes] or [tape.zero])
             for nodes in self.readers
         ]
-        outputs += [adjoints[node] for node in shared]
+        outputs += [on_turns(tape, adjoints.get(node, tape.zero), turns) for node, turns in origins]
         state = [replace(program.state[i], new=None) for i in self.needed]
         return self._build(Program(groups, state, [*program.inputs, np.array(sources)], outputs))
 
@@ -117,9 +121,11 @@ class Call:
             return False
         for parent, adjoint in zip(self.parents, numbers, strict=False):
             adjoints[parent] += adjoint
-        shared = [x for x, made in zip(self.results, self.calls.made, strict=False) if made.shared]
-        for result, adjoint in zip(shared, numbers[len(self.parents) :], strict=True):
-            if result in adjoints:
+        for number, adjoint in zip(
+            self.calls.fed_inside, numbers[len(self.parents) :], strict=True
+        ):
+            result = self.results[number]
+            if adjoint or result in adjoints:  # The sweep cannot see the edges inside a loop.
                 adjoints[result] = adjoint
         return True
 

@@ -54,9 +54,13 @@ class InnerGrads:
         self._grads[value] = node
         self._known.add(value)
 
+    def was_set(self, value: Value) -> bool:
+        """Whether a Value's `.grad` was set since the last sweep."""
+        return value in self._known
+
     def read(self, value: Value) -> int:
         """The node for a Value's `.grad`. If the Value was missed, it only holds the place."""
-        if value not in self._known and value.index <= self._newest_root:
+        if not self.was_set(value) and value.index <= self._newest_root:
             self.require_apart([value])
         # Never a constant, so that the function makes the same Values in both traces.
         return self._tape.alias(leaf, self._grads.get(value, self._tape.zero))

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.recording.outside import Outside
-from autodiff.compiler.recording.standins import Plain, refuse
+from autodiff.compiler.recording.standins import Argument, Plain, refuse
+from autodiff.compiler.recording.turns import Entered, Left
 from autodiff.compiler.tape_ops import Nodes, Source
-from autodiff.core.backstage.coercion import Number
 from autodiff.core.backstage.node import next_index
 from autodiff.core.value import Value
 from autodiff.functions.rows import Rows
@@ -197,7 +197,9 @@ def _entering(tracer: Any, axis: int, column: Sequence[Any]) -> Any:
     kinds = set(map(type, column))
     if any(issubclass(kind, Value) for kind in kinds):
         parents = list(filter(is_value, column))
-        return tracer.given(tracer.tape.stack(axis, tracer.nodes_of(column)), parents)
+        value = tracer.given(tracer.tape.stack(axis, tracer.nodes_of(column)), parents, Argument)
+        tracer.turns[value] = Entered(axis, column)
+        return value
     if kinds == {Plain}:
         kinds = {x.kind for x in column}
     node = tracer.tape.stack(axis, tracer.plain_nodes_of(column))
@@ -214,11 +216,13 @@ def leaving(tracer: Any, axis: int, result: Any, also: Sequence[Value] = ()) -> 
     tracer.nodes_of(values)
     nodes = [tracer.nodes_of([x])[0] if is_value(x) else tracer.node_of(x) for x in numbers]
     columns: list[Any] = []
-    for x, turns in zip(numbers, tracer.tape.split(axis, nodes), strict=True):
+    for x, whole, turns in zip(numbers, nodes, tracer.tape.split(axis, nodes), strict=True):
         if type(x) is Plain:
             columns.append(map(Plain, itertools.repeat(tracer), turns, itertools.repeat(x.kind)))
-        elif isinstance(x, Number):
+        elif isinstance(x, Value):
             columns.append([tracer.given(node, [x, *also]) for node in turns])
+            if tracer.tape.domains[whole] & axis or x in tracer.turns:
+                tracer.turns.update((y, Left(axis, x, i)) for i, y in enumerate(columns[-1]))
         else:
             columns.append([x] * count)
     if structure is NUMBER:

@@ -5,7 +5,8 @@ from typing import Any
 
 from autodiff.compiler.recording import loops
 from autodiff.compiler.recording.outside import Outside
-from autodiff.compiler.recording.standins import Plain, refuse
+from autodiff.compiler.recording.standins import Argument, Plain, refuse
+from autodiff.compiler.recording.turns import Carried, Left
 from autodiff.compiler.tape_ops import Recurrence
 from autodiff.core.value import Value
 from autodiff.functions.loops import carry_and_y, scan_plainly
@@ -28,7 +29,7 @@ def trace_scan(tracer: Any, f: Callable[..., Any], carry: Any, steps: Sequence[A
     kinds, draws = list(map(_kind_of, numbers)), list(tracer.draws)
     for tries in range(MOST_TRIES + 1):
         tracer.draws[:] = draws
-        recurrence, following, y = _trace_body(
+        recurrence, carries, following, y = _trace_body(
             tracer, f, numbers, structure, kinds, table, len(steps)
         )
         later = [
@@ -46,7 +47,12 @@ def trace_scan(tracer: Any, f: Callable[..., Any], carry: Any, steps: Sequence[A
         tracer.given(node, whole) if kind is Value else tracer.plain(node, kind)
         for node, kind in zip(recurrence.finals, kinds, strict=False)
     ]
-    return structure.rebuild(finals), loops.leaving(tracer, recurrence.axis, y, whole)
+    axis = recurrence.axis
+    for first, inside, after, final in zip(numbers, carries, following, finals, strict=True):
+        if loops.is_value(final):
+            tracer.turns[inside] = Carried(axis, first, after)
+            tracer.turns[final] = Left(axis, inside, len(steps))
+    return structure.rebuild(finals), loops.leaving(tracer, axis, y, whole)
 
 
 def _trace_body(
@@ -57,16 +63,19 @@ def _trace_body(
     kinds: list[type],
     table: Any,
     count: int,
-) -> tuple[Recurrence, list[Any], Any]:
-    """Put the recurrence on the tape. Return it, the numbers of the next carry, and `y`."""
+) -> tuple[Recurrence, list[Any], list[Any], Any]:
+    """Put the recurrence on the tape. Return it, this carry's numbers, the next's, and `y`."""
     tape, first_nodes = tracer.tape, tracer.nodes_of(first)
     with loops.body(tracer, f, loops.free_axis(tracer, count)) as axis:
         x = None if table is None else loops.entering(tracer, axis, table)
         recurrence = tape.begin_recurrence(axis, first_nodes, loops.open_axes(tracer))
-        carry = structure.rebuild(
-            tracer.given(node, []) if kind is Value else tracer.plain(node, kind)
+        carries = [
+            tracer.given(node, [], Argument) if kind is Value else tracer.plain(node, kind)
             for node, kind in zip(recurrence.out.tolist(), kinds, strict=False)
-        )
+        ]
+        for inside in filter(loops.is_value, carries):
+            tracer.turns[inside] = Carried(axis, None, None)  # The body will tell the rest.
+        carry = structure.rebuild(carries)
         with Outside({"x": x}).watching():
             carry, y = carry_and_y(f(carry, x))
         following, shape = loops.numbers_in(carry)
@@ -78,7 +87,7 @@ def _trace_body(
             )
         tape.end_recurrence(recurrence, tracer.nodes_of(following))
     tracer.groups.complete(recurrence)
-    return recurrence, following, y
+    return recurrence, carries, following, y
 
 
 def _kind_of(number: Any) -> type:

@@ -15,6 +15,7 @@ from autodiff.arrays.array import array_of
 from autodiff.compiler.lowering.program import Program, State
 from autodiff.compiler.pause import without_collecting
 from autodiff.compiler.recording import arguments, limit
+from autodiff.compiler.recording.loops import is_value
 from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.results import Maker, Results
 from autodiff.compiler.recording.standins import Argument, Plain
@@ -47,7 +48,8 @@ class Cells(NamedTuple):
 class Made(NamedTuple):
     """A Value in the result that the function made. Its numbers are two of the program's outputs.
 
-    It is `shared` if another Value in the result was computed from it.
+    It is `shared` if another Value in the result was computed from it. If it came out of a loop,
+    its `origin` is the node that has its whole adjoint, with a turn of each of that node's axes.
     """
 
     position: int
@@ -57,6 +59,7 @@ class Made(NamedTuple):
     node: int
     is_leaf: bool
     shared: bool
+    origin: tuple[int, dict[int, int]] | None
 
 
 @dataclass
@@ -232,10 +235,19 @@ def _outputs(
     for value, node in zip(new, nodes, strict=True):
         is_leaf = value.op is None
         places = results.values[value], len(outputs), len(outputs) + 1
-        made.append(Made(*places, value.label, node, is_leaf, value in shared))
-        grad = tracer.ledger.grad_of([value])[0] if is_leaf else tracer.inner_grads.read(value)
-        outputs += [node, grad]
+        origin = _origin_of(tracer, value) if len(new) > 1 and value in tracer.turns else None
+        made.append(Made(*places, value.label, node, is_leaf, value in shared, origin))
+        outputs += [node, tracer.grad_of(value)]
     return outputs, made
+
+
+def _origin_of(tracer: Tracer, value: Value) -> tuple[int, dict[int, int]] | None:
+    """Where the adjoint of a loop's result is, with the part that comes from inside the loop."""
+    origin, turns = tracer.turns.origin(value)
+    if not is_value(origin) or origin.op is None or tracer.ledger.is_outside(origin):
+        return None
+    tracer.inner_grads.require_apart([origin])
+    return tracer.nodes_of([origin])[0], turns
 
 
 def _states(

@@ -24,6 +24,7 @@ from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.scans import trace_scan
 from autodiff.compiler.recording.standins import Plain, StandIn, Vector, refuse
 from autodiff.compiler.recording.tables import Tables
+from autodiff.compiler.recording.turns import Entered, Left, Turns, on_turns
 from autodiff.compiler.recording.writer import Writer
 from autodiff.compiler.refusal import refusal
 from autodiff.compiler.tape import Tape
@@ -51,6 +52,7 @@ class Tracer:
         checked: Nodes that must be finite, though nothing may read them.
         order: The leaves that it read in bulk, in the order in which it did.
         loops: The axes of the loops whose body is running.
+        turns: What the Values that go into loops, and come out of them, stand for.
         computed: The Values from outside, or among the arguments, that are no leaves.
         needs_plain_numbers: Whether it would go otherwise with Values for its plain arguments.
         refused: The first refusal, which stands even if the function caught it.
@@ -69,6 +71,7 @@ class Tracer:
         self.checked: list[int] = []
         self.order: list[Value] = []
         self.loops: list[loops.Loop] = []
+        self.turns = Turns()
         self.computed: set[Value] = set()
         self.needs_plain_numbers = False
         self.refused: TraceError | None = None
@@ -89,13 +92,12 @@ class Tracer:
             if not size:
                 return np.zeros(0)
             return Vector(self, self.tape.stack(self.axis_along(size), read(thing.values)), size)
-        if thing.op is None or self.ledger.is_outside(thing):
-            read = self.ledger.data_of if part == "data" else self.ledger.grad_of
-            return self.plain(read([thing])[0])
-        if part == "data":
-            return Plain(self, None, float, thing)
-        self._require_own_grad(thing)
-        return self.plain(self.inner_grads.read(thing))
+        if part == "grad":
+            self._require_own_grad(thing)
+            return self.plain(self.grad_of(thing))
+        if self._is_in_ledger(thing):
+            return self.plain(self.ledger.data_of([thing])[0])
+        return Plain(self, None, float, thing)
 
     def write(self, thing: Any, part: Part, number: Any) -> None:
         """What setting `.data` or `.grad` does."""
@@ -119,11 +121,11 @@ class Tracer:
         if part == "data":
             self._require_leaves(values)
             self.ledger.set_data(new)
-        elif isinstance(thing, Leaves) or thing.op is None or self.ledger.is_outside(thing):
+        elif isinstance(thing, Leaves):
             self.ledger.grad.update(new)
         else:
             self._require_own_grad(thing)
-            self.inner_grads.write(thing, new[thing])
+            self._set_grad(thing, new[thing])
 
     def backward(self, root: Value) -> None:
         """Write the reverse sweep on the tape, and note what it adds to each leaf's `.grad`."""
@@ -189,6 +191,34 @@ class Tracer:
         """What a transform works on."""
         return TracedLinearisation(self, f, args)
 
+    # A Value's `.grad`
+
+    def grad_of(self, value: Value) -> int:
+        """The tape's node for a Value's `.grad`, now."""
+        origin, turns = self.turns.origin(value)
+        if not loops.is_value(origin) or self.inner_grads.was_set(value):
+            origin, turns = value, {}
+        elif isinstance(link := self.turns.get(origin), Entered):
+            grads = self.plain_nodes_of([x.grad for x in link.column])
+            return on_turns(self.tape, self.tape.stack(link.axis, grads), turns)
+        elif link:
+            refuse("uses the .grad of a scan's carry inside its body", "use Python's for")
+        if self._is_in_ledger(origin):
+            return on_turns(self.tape, self.ledger.grad_of([origin])[0], turns)
+        return on_turns(self.tape, self.inner_grads.read(origin), turns)
+
+    def _set_grad(self, value: Value, node: int) -> None:
+        origin, turns = self.turns.origin(value)
+        if self.loops and value in self.turns and not isinstance(self.turns[value], Left):
+            self.require_outside_loops(0)
+        if loops.is_value(origin) and self._is_in_ledger(origin) and not turns:
+            self.ledger.grad[origin] = node
+        else:
+            self.inner_grads.write(value, node)
+
+    def _is_in_ledger(self, value: Value) -> bool:
+        return value.op is None or self.ledger.is_outside(value)
+
     # From numbers to nodes
 
     def nodes_of(self, numbers: Sequence[Any]) -> list[int]:
@@ -237,9 +267,9 @@ class Tracer:
         """The plain number that is on the tape as this node."""
         return Plain(self, node, kind)
 
-    def given(self, node: int, parents: Sequence[Value]) -> Value:
+    def given(self, node: int, parents: Sequence[Value], kind: type[Value] = Value) -> Value:
         """The Value that is on the tape as this node, and depends on these others."""
-        value = Value.from_parts(math.nan, ON_THE_TAPE, (0.0, *parents), parents, parents)
+        value = kind.from_parts(math.nan, ON_THE_TAPE, (0.0, *parents), parents, parents)
         self.writer.nodes[value] = self.inner_grads.keep_apart(value, node)
         return value
 
@@ -293,5 +323,6 @@ class Tracer:
 
     def _require_own_grad(self, value: Value) -> None:
         """Uncompiled, a picked row holds the table's own Values, with their own `.grad`."""
-        if value.op is catalogue.pick or value in self._picked:
+        is_picked = value.op is catalogue.pick or value in self._picked
+        if is_picked and not self.ledger.is_outside(value):
             refuse("uses the .grad of what ad.pick gave", "pick among the entries' .grad instead")

@@ -1,0 +1,63 @@
+"""Which Value a loop's stand-ins and results would be, had the loop gone turn by turn.
+
+That matters for `.grad`: a result that the next turn also used has an adjoint from there too.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from autodiff.compiler.tape import Tape
+from autodiff.core.value import Value
+
+
+class Entered(NamedTuple):
+    """A body's stand-in for `column[turn]`."""
+
+    axis: int
+    column: Sequence[Any]
+
+
+class Carried(NamedTuple):
+    """A body's stand-in for `first`, and after that for what `following` was on the turn before."""
+
+    axis: int
+    first: Any
+    following: Any
+
+
+class Left(NamedTuple):
+    """A loop's result: what the body's Value `inside` was on this turn."""
+
+    axis: int
+    inside: Value
+    turn: int
+
+
+class Turns(dict[Value, Entered | Carried | Left]):
+    """What each such Value stands for."""
+
+    def origin(self, value: Value) -> tuple[Any, dict[int, int]]:
+        """The number that this one is; and if a body made it, on which turn of each axis."""
+        number: Any = value
+        turns: dict[int, int] = {}
+        while issubclass(type(number), Value) and (link := self.get(number)):
+            if isinstance(link, Left):
+                number, turns[link.axis] = link.inside, link.turn
+            elif link.axis not in turns:  # The body is asking, on every turn at once.
+                break
+            elif isinstance(link, Entered):
+                number = link.column[turns.pop(link.axis)]
+            elif turns[link.axis] == 0 or link.following is number:
+                number = link.first
+                del turns[link.axis]
+            else:
+                number = link.following
+                turns[link.axis] -= 1
+        return number, turns
+
+
+def on_turns(tape: Tape, node: int, turns: Mapping[int, int]) -> int:
+    """The node for what this one is on these turns."""
+    for axis, turn in turns.items():
+        node = tape.split(axis, [node])[0][turn]
+    return node
