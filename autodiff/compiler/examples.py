@@ -16,7 +16,7 @@ from autodiff.arrays.array import array_of
 from autodiff.arrays.containers import require_no_masked_entry, require_plain_meaning
 from autodiff.arrays.dispatch import is_array
 from autodiff.compiler.recording import limit
-from autodiff.compiler.recording.arguments import substitute, values_in
+from autodiff.compiler.recording.arguments import substitute
 from autodiff.compiler.recording.standins import Argument, Plain
 from autodiff.core.backstage import seam
 from autodiff.core.backstage.coercion import is_number
@@ -99,8 +99,9 @@ def call_on_values(f: Callable[..., Any], args: Sequence[Any], static: Container
     result = f(*(arg if i in static else substitute(arg, convert) for i, arg in enumerate(args)))
     if seam.observer.get():
         return result
-    linked = set[Value]()
-    for node in history(values_in([result]), since=start):
+    values, linked = list[Value](), set[Value]()
+    with_values_changed(result, values.append)
+    for node in history(values, since=start):
         if node.index < start or not linked.isdisjoint(node.parents):
             linked.add(node)
     return with_values_changed(result, lambda value: value if value in linked else value.data)

@@ -15,6 +15,7 @@ import numpy as np
 
 from autodiff.arrays.array import Array, array_of
 from autodiff.arrays.containers import require_no_masked_entry
+from autodiff.compiler.recording.outside.code import is_users_value
 from autodiff.core.backstage.truth import Truth
 from autodiff.core.value import Value
 from autodiff.functions.structure import like
@@ -69,7 +70,7 @@ def _describe(thing: Any, pieces: list[Any], values: list[Value]) -> Shape:
     if kind in NUMBERS:
         pieces.append((thing,))
         return kind
-    if isinstance(thing, Value):
+    if _is_plain_value(thing):
         values.append(thing)
         return Value, thing.op is None
     if isinstance(thing, (list, tuple)):
@@ -120,7 +121,7 @@ def substitute(thing: Any, stand_in: Callable[[Any], Any]) -> Any:
 
     It gives `stand_in` a numeric array whole.
     """
-    if type(thing) in NUMBERS or isinstance(thing, Value):
+    if type(thing) in NUMBERS or _is_plain_value(thing):
         return stand_in(thing)
     if isinstance(thing, (list, tuple)):
         kinds = frozenset(map(type, thing))
@@ -135,6 +136,11 @@ def substitute(thing: Any, stand_in: Callable[[Any], Any]) -> Any:
         parts = (substitute(part, stand_in) for part in thing.flat)
         return array_of(parts, thing.shape)
     return thing
+
+
+def _is_plain_value(thing: Any) -> bool:
+    """One of a user's subclass is part of the shape, as a stand-in would lack its attributes."""
+    return type(thing) is Value or (isinstance(thing, Value) and not is_users_value(type(thing)))
 
 
 def _is_data(things: Any) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.recording.outside import Outside
+from autodiff.compiler.recording.outside.code import is_users_value
 from autodiff.compiler.recording.standins import Argument, Plain, refuse
 from autodiff.compiler.recording.turns import Entered, Left
 from autodiff.compiler.tape_ops import Nodes, Source
@@ -144,6 +145,12 @@ def body(tracer: Any, f: Callable[..., Any], axis: int) -> Iterator[int]:
 
 def columns_of(rows: Any) -> Table | None:
     """The rows as columns; or None, if they differ in more than their numbers."""
+    table = _columns_of(rows)
+    kinds = set(map(type, itertools.chain(*table[1]))) if table else ()
+    return None if any(map(is_users_value, kinds)) else table
+
+
+def _columns_of(rows: Any) -> Table | None:
     if isinstance(rows, np.ndarray):
         columns: list[Any] = rows.reshape(len(rows), -1).T.tolist()
         structure = Structure("array", rows.shape[1:]) if rows.ndim > 1 else NUMBER

@@ -10,6 +10,8 @@ import types
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from autodiff.core.value import Value
+
 REFLECTION = {"vars", "__dict__", "dir", "globals", "eval", "exec", "__getattribute__"}
 BY_NAME = {"getattr", "hasattr", "setattr", "delattr"}
 
@@ -88,6 +90,11 @@ def _passes_a_constant(steps: list[dis.Instruction]) -> bool:
     if rest[1].opname.startswith("LOAD_"):
         return (rest[2].opname, rest[2].arg) == ("CALL", 3)
     return (rest[1].opname, rest[1].arg) == ("CALL", 2)
+
+
+def is_users_value(kind: type) -> bool:
+    """Whether this is a subclass of Value that a user wrote, which may have attributes."""
+    return issubclass(kind, Value) and owner_of(kind.__module__) is not Owner.AUTODIFF
 
 
 def module_of(variables: dict[str, Any]) -> str:

@@ -25,7 +25,13 @@ import numpy as np
 
 from autodiff.arrays.array import Array
 from autodiff.compiler.recording.outside import forbidden, places
-from autodiff.compiler.recording.outside.code import Owner, module_of, names_in, owner_of
+from autodiff.compiler.recording.outside.code import (
+    Owner,
+    is_users_value,
+    module_of,
+    names_in,
+    owner_of,
+)
 from autodiff.compiler.recording.outside.leaves import Unnamed, holds_leaves, is_nns
 from autodiff.compiler.recording.outside.places import MISSING, PLAIN, Namespace, Place
 from autodiff.core.backstage.coercion import Number
@@ -103,6 +109,7 @@ class Walk:
         self._queue: collections.deque[tuple[str, Any, Put]] = collections.deque()
 
         self._queue += [(path, thing, None) for path, thing in roots.items()]
+        self._patches = {name: x for name, x in vars(Value).items() if self._is_patch(x)}
         while self._queue:
             while self._queue:
                 self._visit(*self._queue.popleft())
@@ -117,6 +124,11 @@ class Walk:
         owner = owner_of(str(module_name))
         is_own = owner is Owner.LIBRARY and module_name.partition(".")[0] in self._packages
         return Owner.USER if is_own else owner
+
+    def _is_patch(self, member: Any) -> bool:
+        """Whether the user gave this to the class, as by `Value.leaky = lambda self: ...`."""
+        function = getattr(member, "fget", member)
+        return inspect.isfunction(function) and self.is_users(module_of(function.__globals__))
 
     def _add(self, path: str, thing: Any, put: Put = None) -> None:
         if type(thing) not in PLAIN:
@@ -136,7 +148,8 @@ class Walk:
         kind: Any = type(thing)  # `isinstance` would believe a stand-in's `__class__`.
         if issubclass(kind, Number):
             self._has_values |= issubclass(kind, Value)
-            return
+            if not is_users_value(kind):
+                return
         if deed := self._deed_of(path, thing):
             self._guard(path, thing, put, deed)
         if id(thing) in self.reached or thing is MISSING or thing is sys.modules:
@@ -292,7 +305,7 @@ class Walk:
         kinds = set(map(type, parts)) - PLAIN
         numbers = {kind for kind in kinds if issubclass(kind, Number)}
         self._has_values = self._has_values or any(issubclass(kind, Value) for kind in numbers)
-        if others := kinds - numbers:
+        if others := kinds - numbers | set(filter(is_users_value, numbers)):
             for key, part in dict.items(holder) if isinstance(holder, dict) else enumerate(parts):
                 if type(part) in others:
                     put = base and functools.partial(base.__setitem__, holder, key)
@@ -346,7 +359,8 @@ class Walk:
         if kind.__dictoffset__:
             self._open(path, thing)
         for base in kind.__mro__:
-            for name, member in vars(base).items() if "__slots__" in vars(base) else ():
+            has_slots = "__slots__" in vars(base) and base not in Value.__mro__
+            for name, member in vars(base).items() if has_slots else ():
                 if type(member) is types.MemberDescriptorType:
                     self._slots.append(places.Attribute(f"{path}.{name}", thing, name))
 
@@ -385,6 +399,11 @@ class Walk:
                     if name not in space.followed:
                         space.followed.add(name)
                         self._add(f"{space.path}.{name}", part, functools.partial(space.put, name))
+        for name in [x for x in self._patches if x in self.names or x.startswith("__")]:
+            self.places.append(
+                places.Setting(f"Value.{name}", functools.partial(vars(Value).get, name))
+            )
+            self._add(f"Value.{name}", self._patches.pop(name))
         slots, self._slots = self._slots, []
         for slot in slots:
             if self._test_for(slot.thing)(slot.name, slot.read()):
