@@ -54,7 +54,7 @@ class Traced:
 
     def call(self, numbers: list[Any], values: list[Value], calls_to_come: float) -> Any:
         """The result for these arguments' numbers and Values, or TROUBLE."""
-        if values and self._sets_state and not self._are_apart(values):
+        if values and not self._suits(values):
             return TROUBLE
         with self._lock:
             built = self._for_one_call or self._built(1, 1, calls_to_come)
@@ -176,8 +176,12 @@ class Traced:
                 return 0  # Straight-line native code beats thousands of array steps.
         return tape.count_numbers(nodes) + sum(nodes.size for nodes in program.inputs)
 
-    def _are_apart(self, values: list[Value]) -> bool:
-        """Whether each Value in the arguments is there once, and is not also read from outside."""
+    def _suits(self, values: list[Value]) -> bool:
+        """Whether the trace holds for these arguments. Its stand-ins were like no other Value."""
+        if self.outside.could_recognise(values):
+            return False
+        if not self._sets_state:
+            return True
         return len(set(values)) == len(values) and self._outside_values.isdisjoint(values)
 
     @functools.cached_property

@@ -65,3 +65,51 @@ def test_a_method_that_was_added_to_value_is_followed(monkeypatch):
     assert fast(1.0) == -2
     monkeypatch.setattr(ad.Value, "leaky", lambda v: v)
     assert fast(1.0) == -4
+
+
+W, B = ad.Value(2.0, "w"), ad.Value(3.0, "b")
+FROZEN = ad.IdentityList([B])
+TESTS = [
+    lambda p: p is not B,
+    lambda p: p not in FROZEN,
+    lambda p: id(p) != id(B),
+    lambda p: FROZEN.count(p) == 0,
+]
+
+
+@pytest.mark.parametrize("is_free", TESTS)
+def test_an_argument_or_a_row_is_the_very_value_that_it_is(is_free):
+    def term(p):
+        return p * p * is_free(p)
+
+    def as_arguments(ps):
+        return ad.sum([term(p) for p in ps]).data
+
+    def as_rows():
+        total, _ = ad.scan(lambda total, p: (total + term(p), None), 0.0, [W, B])
+        return ad.sum(ad.map(term, [W, B])).data, total.data
+
+    fast = ad.compile(as_arguments)
+    assert [fast([W, ad.Value(3.0)]), fast([W, B]), *ad.compile(as_rows)()] == [13, 4, 4, 4]
+
+
+def test_one_value_given_twice_is_one_value():
+    fast = ad.compile(lambda a, b: a.data if a is b else (a + b).data)
+    assert (fast(W, B), fast(W, W)) == (5, 2)
+
+
+def test_a_label_is_not_frozen():
+    def total(ps):
+        return ad.sum([p for p in ps if p.label != "b"]).data
+
+    with pytest.raises(ad.TraceError, match="label.*static="):
+        ad.compile(total)([W, B])
+    with pytest.raises(ad.TraceError, match="label.*Python's for"):
+        ad.compile(lambda: ad.map(lambda p: p * (p.label == "w"), [W, B]))()
+    fast = ad.compile(total, static="ps")
+    assert (fast([W, B]), fast([B, W])) == (2, 2)
+    leaves = [ad.Value(1.0), ad.Value(2.0)]
+    fast = ad.compile(lambda: total(leaves))
+    assert fast() == 3
+    leaves[0].label = "b"
+    assert fast() == 2

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,13 +81,26 @@ class TracedRows(Rows):
 
 def trace_map(tracer: Any, f: Callable[..., Any], xs: Sequence[Rows]) -> Rows:
     """`ad.map`. A lone row, or rows that differ in more than their numbers, take a call each."""
-    if (entered := as_one_row(tracer, xs)) is None:
+    outside = outside_of(f)
+    rows_apart = (row for x in xs if not isinstance(x, TracedRows) for row in x)
+    if outside.could_recognise(values_among(rows_apart)) or not (entered := as_one_row(tracer, xs)):
         return Rows([f(*row) for row in zip(*xs, strict=True)])
     axis, rows = entered
-    with body(tracer, f, axis), Outside({"a row": rows}).watching():
+    with body(tracer, outside, axis), Outside({"a row": rows}).watching():
         result = f(*rows)
     numbers, structure = _numbers_of_result(result)
     return TracedRows(tracer, axis, structure, numbers)
+
+
+def outside_of(f: Callable[..., Any]) -> Outside:
+    """All that a loop's body can reach."""
+    return Outside({getattr(f, "__name__", "the loop's body"): f})
+
+
+def values_among(rows: Iterable[Any]) -> Iterator[Value]:
+    """The Values in some rows. It looks at none until it is asked."""
+    for row in rows:
+        yield from filter(is_value, numbers_in(row)[0])
 
 
 def as_one_row(tracer: Any, xs: Sequence[Rows]) -> tuple[int, list[Any]] | None:
@@ -124,12 +137,12 @@ def open_axes(tracer: Any) -> int:
 
 
 @contextlib.contextmanager
-def body(tracer: Any, f: Callable[..., Any], axis: int) -> Iterator[int]:
+def body(tracer: Any, outside: Outside, axis: int) -> Iterator[int]:
     """Open a loop along an axis."""
     count, first_draw = tracer.tape.sizes[axis], len(tracer.draws)
     tracer.loops.append(Loop(axis, next_index()))
     try:
-        with Outside({getattr(f, "__name__", "the loop's body"): f}).watching():
+        with outside.watching():
             yield axis
     except Exception:  # The first turn would have raised it, so no other turn draws.
         for draw in tracer.draws[first_draw:]:

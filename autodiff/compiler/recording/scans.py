@@ -1,5 +1,6 @@
 """`ad.scan`: a loop that is traced once, though each turn starts from what the last one left."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,13 +25,16 @@ def trace_scan(tracer: Any, f: Callable[..., Any], carry: Any, steps: Sequence[A
     numbers, structure = loops.numbers_in(carry)
     if len(steps) < 2 or (has_xs and table is None) or structure is None:
         return scan_plainly(f, carry, steps)
+    outside = loops.outside_of(f)
+    if outside.could_recognise(loops.values_among(itertools.chain([carry], steps))):
+        return scan_plainly(f, carry, steps)
 
     # The body is traced again until each carry is of the kind that it stays.
     kinds, draws = list(map(_kind_of, numbers)), list(tracer.draws)
     for tries in range(MOST_TRIES + 1):
         tracer.draws[:] = draws
         recurrence, carries, following, y = _trace_body(
-            tracer, f, numbers, structure, kinds, table, len(steps)
+            tracer, f, outside, numbers, structure, kinds, table, len(steps)
         )
         later = [
             max(kind, _kind_of(x), key=KINDS.index)
@@ -58,6 +62,7 @@ def trace_scan(tracer: Any, f: Callable[..., Any], carry: Any, steps: Sequence[A
 def _trace_body(
     tracer: Any,
     f: Callable[..., Any],
+    outside: Outside,
     first: list[Any],
     structure: Structure,
     kinds: list[type],
@@ -66,7 +71,7 @@ def _trace_body(
 ) -> tuple[Recurrence, list[Any], list[Any], Any]:
     """Put the recurrence on the tape. Return it, this carry's numbers, the next's, and `y`."""
     tape, first_nodes = tracer.tape, tracer.nodes_of(first)
-    with loops.body(tracer, f, loops.free_axis(tracer, count)) as axis:
+    with loops.body(tracer, outside, loops.free_axis(tracer, count)) as axis:
         x = None if table is None else loops.entering(tracer, axis, table)
         recurrence = tape.begin_recurrence(axis, first_nodes, loops.open_axes(tracer))
         carries = [

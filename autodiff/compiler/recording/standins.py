@@ -130,14 +130,29 @@ def _is_whole(x: Any) -> bool:
 
 
 class Argument(Value):
-    """A Value among the arguments. It is another at each call, so it is no key for a dict."""
+    """A Value that is another at each call, or on each turn: it has no one label, and is no key."""
 
-    __slots__ = ()
+    __slots__ = ("_label",)
+
+    @property
+    def label(self) -> str:
+        """For errors and pictures, but not for the function."""
+        _refuse_to_users("reads the label of a Value that changes")
+        return self._label
+
+    @label.setter
+    def label(self, label: str) -> None:
+        _refuse_to_users("sets the label of a Value that changes")
+        self._label = label
 
     def __hash__(self) -> int:
-        if is_users(sys._getframe(1).f_code.co_filename):
-            refuse("looks a Value up in a dict or a set", "use ad.pick(xs, i) or ad.where")
+        _refuse_to_users("looks a Value up in a dict or a set")
         return super().__hash__()
+
+
+def _refuse_to_users(deed: str) -> None:
+    if is_users(sys._getframe(2).f_code.co_filename):
+        refuse(deed, "name its argument in static=, use Python's for, or choose with ad.where")
 
 
 def _in_place(op: Operation) -> Callable[[Vector, Any], Vector]:

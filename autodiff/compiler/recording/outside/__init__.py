@@ -7,7 +7,7 @@ remembers what the places hold, and `forbidden` refuses what leaves nothing to c
 import contextlib
 import random
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from autodiff.compiler.recording.outside.places import Place, RandomState
 from autodiff.compiler.recording.outside.snapshot import Snapshot
 from autodiff.compiler.recording.outside.walk import Walk
 from autodiff.core.backstage import seam
+from autodiff.core.value import Value
 from autodiff.errors import TraceError
 
 
@@ -47,6 +48,13 @@ class Outside:
 
     def __contains__(self, thing: object) -> bool:
         return id(thing) in self._walk.reached
+
+    def could_recognise(self, values: Iterable[Value]) -> bool:
+        """Whether code here could tell these Values from stand-ins, as by `p is bias`."""
+        if not self._walk.identifies:
+            return False
+        values = list(values)
+        return len(set(values)) < len(values) or not self._walk.values.isdisjoint(values)
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:

@@ -4,6 +4,7 @@ import dis
 import enum
 import functools
 import inspect
+import itertools
 import re
 import sys
 import types
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 from autodiff.core.value import Value
 
 REFLECTION = {"vars", "__dict__", "dir", "globals", "eval", "exec", "__getattribute__"}
+BY_IDENTITY = {"id", "is_", "is_not", "index", "count", "remove"}
 BY_NAME = {"getattr", "hasattr", "setattr", "delattr"}
 
 # Libraries whose functions keep no state, and do no input or output
@@ -41,6 +43,7 @@ class Names(NamedTuple):
     imports: tuple[tuple[str, int], ...]  # A module, and the number of dots before it
     reflects: bool
     bypasses: bool  # Whether it reads or sets `.primal` or `.adjoint`
+    identifies: bool  # Whether it can tell two objects apart, as by `is` or `in`
 
 
 @functools.lru_cache(maxsize=4096)
@@ -65,6 +68,8 @@ def names_in(code: types.CodeType) -> Names:
             attributes.add("__repr__")
         reflects |= step.opname == "MATCH_CLASS"
     bypasses = not attributes.isdisjoint(["primal", "adjoint"])
+    identifies = any(itertools.starmap(_tests_identity, itertools.pairwise(steps)))
+    identifies |= not BY_IDENTITY.isdisjoint(code.co_names)
     if {"repr", "str", "format"}.intersection(code.co_names):
         attributes.add("__repr__")
     if {"type", "__class__"}.intersection(code.co_names):  # As in type(self)(...)
@@ -76,10 +81,16 @@ def names_in(code: types.CodeType) -> Names:
         variables += inner.globals
         attributes |= inner.attributes
         imports += inner.imports
-        reflects, bypasses = reflects or inner.reflects, bypasses or inner.bypasses
-    return Names(
-        tuple(dict.fromkeys(variables)), frozenset(attributes), tuple(imports), reflects, bypasses
-    )
+        reflects |= inner.reflects
+        bypasses |= inner.bypasses
+        identifies |= inner.identifies
+    named = tuple(dict.fromkeys(variables))
+    return Names(named, frozenset(attributes), tuple(imports), reflects, bypasses, identifies)
+
+
+def _tests_identity(before: dis.Instruction, step: dis.Instruction) -> bool:
+    """Whether this step is an `is` or an `in`, other than with a constant such as None."""
+    return step.opname in ("IS_OP", "CONTAINS_OP") and before.opname != "LOAD_CONST"
 
 
 def _passes_a_constant(steps: list[dis.Instruction]) -> bool:

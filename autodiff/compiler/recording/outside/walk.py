@@ -84,6 +84,7 @@ class Walk:
         guarded: The iterators, and the like.
         names: The attributes that the user's code names.
         not_imported: Modules that some code imports, but has not yet.
+        identifies: Whether the user's code can tell one Value from another of the same number.
         may_do_io: Whether a forbidden call is within reach.
         objection: Why the roots cannot be traced at all, if so.
     """
@@ -96,10 +97,11 @@ class Walk:
         self.guarded: list[forbidden.Guarded] = []
         self.names: set[str] = set()
         self.not_imported: list[str] = []
-        self.calls_libraries = self.may_do_io = False
+        self.calls_libraries = self.may_do_io = self.identifies = False
         self.objection: str | None = None
         self._nn_names: set[str] = set()
-        self._reflects = self._seeks_leaves = self._has_values = False
+        self._reflects = self._seeks_leaves = False
+        self._among_values: list[Iterable[Any]] = []  # Each collection that holds a Value
         self._bypasser: types.CodeType | None = None
         self._packages = set(map(_package_of, roots.values()))
         self._variables: set[tuple[int, str]] = set()
@@ -115,6 +117,11 @@ class Walk:
                 self._visit(*self._queue.popleft())
             self._follow_names()
         self._finish()
+
+    @functools.cached_property
+    def values(self) -> set[Value]:
+        """The Values that were reached."""
+        return {x for parts in self._among_values for x in parts if issubclass(type(x), Value)}
 
     def is_users(self, module_name: str) -> bool:
         """Whether a module is the user's."""
@@ -147,7 +154,7 @@ class Walk:
     def _visit(self, path: str, thing: Any, put: Put) -> None:
         kind: Any = type(thing)  # `isinstance` would believe a stand-in's `__class__`.
         if issubclass(kind, Number):
-            self._has_values |= issubclass(kind, Value)
+            self._among_values += [[thing]] if issubclass(kind, Value) else []
             if not is_users_value(kind):
                 return
         if deed := self._deed_of(path, thing):
@@ -245,6 +252,7 @@ class Walk:
         names = names_in(code)
         self.names |= names.attributes
         self._reflects |= names.reflects
+        self.identifies |= names.identifies
         self._bypasser = self._bypasser or (code if names.bypasses else None)
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             if getattr(function, name):
@@ -304,7 +312,8 @@ class Walk:
         """Go on to a container's items. If they can be set, `base` is its built-in class."""
         kinds = set(map(type, parts)) - PLAIN
         numbers = {kind for kind in kinds if issubclass(kind, Number)}
-        self._has_values = self._has_values or any(issubclass(kind, Value) for kind in numbers)
+        if any(issubclass(kind, Value) for kind in numbers):
+            self._among_values.append(parts)
         if others := kinds - numbers | set(filter(is_users_value, numbers)):
             for key, part in dict.items(holder) if isinstance(holder, dict) else enumerate(parts):
                 if type(part) in others:
@@ -427,7 +436,12 @@ class Walk:
                     if not name.startswith("__") and type(space.thing) is not types.ModuleType:
                         self.unnamed.append(Unnamed(f"{space.path}.{name}", space.names, name))
         self.may_do_io |= self.calls_libraries or not NUMPY_FILES.isdisjoint(self.names)
-        if self._has_values and (code := self._bypasser):
+        if "label" in self.names and self._among_values:
+            values = list(self.values)
+            self.places.append(
+                places.Setting("a Value's label", lambda: tuple(x.label for x in values))
+            )
+        if self._among_values and (code := self._bypasser):
             self.objection = (
                 f"{code.co_filename}, line {code.co_firstlineno}: {code.co_name} uses .primal or "
                 ".adjoint, which cannot be compiled: use .data and .grad"
