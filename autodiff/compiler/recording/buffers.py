@@ -62,7 +62,7 @@ class Buffers:
         return states
 
     def _domain(self, buffer: Buffer) -> int:
-        return self.tracer.axis_along(buffer.shape[-1]) if buffer.shape else 0
+        return self.tracer.tape.axis_along(buffer.shape[-1]) if buffer.shape else 0
 
     def _nodes(self, buffer: Buffer, data: Any) -> list[int]:
         if not buffer.shape:

@@ -19,7 +19,8 @@ from autodiff.core.operation import Operation
 from autodiff.core.scalar import Scalar
 from autodiff.core.value import Value
 from autodiff.errors import TraceError
-from autodiff.functions.many import where
+from autodiff.functions.many import clip, where
+from autodiff.functions.overloads.ufuncs import ON_NUMBERS
 
 _WHOLE = "add sub mul neg abs mod floordiv"
 KEEPS_INTEGERS = {catalogue.OPERATIONS[name] for name in _WHOLE.split()}
@@ -166,11 +167,11 @@ def _in_place(op: Operation) -> Callable[[Vector, Any], Vector]:
 class Vector(StandIn):
     """An array of plain numbers, such as `Leaves.data`: one node, with an axis along the array."""
 
-    __slots__ = ("size", "_whole", "_entries")
+    __slots__ = ("size", "is_mask", "_whole", "_entries")
     rank = 3
 
-    def __init__(self, tracer: Any, node: int, size: int) -> None:
-        self.tracer, self.node, self.size = tracer, node, size
+    def __init__(self, tracer: Any, node: int, size: int, is_mask: bool = False) -> None:
+        self.tracer, self.node, self.size, self.is_mask = tracer, node, size, is_mask
 
     @property
     def node(self) -> int:
@@ -186,11 +187,22 @@ class Vector(StandIn):
 
     def _apply(self, op: Operation, operands: Sequence[Any]) -> Vector:
         nodes = [self.tracer.node_of_vector(x, self.size) for x in operands]
-        return Vector(self.tracer, self.tracer.tape.apply(op, *nodes), self.size)
+        node = self.tracer.tape.apply(op, *nodes)
+        are_masks = all(isinstance(x, Vector) and x.is_mask for x in operands)
+        if are_masks and op is catalogue.add:  # To NumPy, True + True is True.
+            node = self.tracer.tape.apply(catalogue.maximum, *nodes)
+        is_mask = op in COMPARISONS or (are_masks and op in (catalogue.add, catalogue.mul))
+        return Vector(self.tracer, node, self.size, is_mask)
+
+    def _may_be_comparison(self) -> bool:
+        return self.is_mask
 
     __iadd__, __isub__ = _in_place(catalogue.add), _in_place(catalogue.sub)
     __imul__, __itruediv__ = _in_place(catalogue.mul), _in_place(catalogue.div)
     __ipow__ = _in_place(catalogue.pow)
+
+    def __matmul__(self, other: Any) -> Any:
+        return np.matmul(self, other)
 
     def __len__(self) -> int:
         return self.size
@@ -217,11 +229,11 @@ class Vector(StandIn):
 
     def copy(self) -> Vector:
         """The same numbers in an array of their own."""
-        return Vector(self.tracer, self.node, self.size)
+        return Vector(self.tracer, self.node, self.size, self.is_mask)
 
     def sum(self) -> Plain:
         """The sum of the numbers."""
-        total = self.tracer.tape.total(self.tracer.axis_along(self.size), self.node)
+        total = self.tracer.tape.total(self.tracer.tape.axis_along(self.size), self.node)
         return Plain(self.tracer, total, float)
 
     def mean(self) -> Any:
@@ -231,9 +243,10 @@ class Vector(StandIn):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "reduce" and ufunc is np.hypot and not options:
             return _norm(self)
-        if method != "__call__" or options or ufunc not in _UFUNCS:
+        function = _dot if ufunc is np.matmul else ON_NUMBERS.get(ufunc)
+        if method != "__call__" or options or function is None:
             self._unsupported(f"calls np.{ufunc.__name__} on")
-        return _UFUNCS[ufunc](*(self._like(x) for x in inputs))
+        return function(*map(self._like, inputs))
 
     def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
         if function not in _FUNCTIONS or options or len(args) != _FUNCTIONS[function][0]:
@@ -244,9 +257,12 @@ class Vector(StandIn):
         self._unsupported("converts")
 
     def _like(self, x: Any) -> Any:
-        if is_number(x):
+        if type(x) is Vector or x is None:
             return x
-        return Vector(self.tracer, self.tracer.node_of_vector(x, self.size), self.size)
+        if is_number(x):  # NumPy's own would hand an operator back to NumPy.
+            return x.item() if isinstance(x, (np.generic, np.ndarray)) else x
+        is_mask = np.asarray(x).dtype == bool
+        return Vector(self.tracer, self.tracer.node_of_vector(x, self.size), self.size, is_mask)
 
     def _unsupported(self, deed: str) -> NoReturn:
         refuse(f"{deed} an array that changes", "keep to arithmetic, ad's functions and sums on it")
@@ -256,32 +272,16 @@ def _norm(x: Any) -> Any:
     return catalogue.sqrt((x * x).sum())
 
 
-_UFUNCS: dict[Any, Callable[..., Any]] = {
-    **{
-        getattr(np, name): op
-        for name, op in catalogue.FUNCTIONS.items()
-        if isinstance(getattr(np, name, None), np.ufunc)
-    },
-    np.add: catalogue.add,
-    np.subtract: catalogue.sub,
-    np.multiply: catalogue.mul,
-    np.divide: catalogue.div,
-    np.power: catalogue.pow,
-    np.negative: catalogue.neg,
-    np.square: lambda x: x * x,
-    np.sign: lambda x: (x > 0) - (x < 0),
-    np.less: catalogue.less,
-    np.less_equal: catalogue.less_equal,
-    np.greater: lambda x, y: catalogue.less(y, x),
-    np.greater_equal: lambda x, y: catalogue.less_equal(y, x),
-    np.matmul: lambda x, y: (x * y).sum(),
-}
+def _dot(x: Any, y: Any) -> Any:
+    return (x * y).sum()
+
+
 # Each with its number of arguments
 _FUNCTIONS: dict[Any, tuple[int, Callable[..., Any]]] = {
     np.sum: (1, Vector.sum),
     np.mean: (1, Vector.mean),
     np.linalg.norm: (1, _norm),
-    np.dot: (2, _UFUNCS[np.matmul]),
+    np.dot: (2, _dot),
     np.where: (3, where),
-    np.clip: (3, lambda x, low, high: catalogue.minimum(catalogue.maximum(x, low), high)),
+    np.clip: (3, clip),
 }

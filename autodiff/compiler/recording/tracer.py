@@ -91,7 +91,9 @@ class Tracer:
             size = len(thing.values)
             if not size:
                 return np.zeros(0)
-            return Vector(self, self.tape.stack(self.axis_along(size), read(thing.values)), size)
+            return Vector(
+                self, self.tape.stack(self.tape.axis_along(size), read(thing.values)), size
+            )
         if part == "grad":
             self._require_own_grad(thing)
             return self.plain(self.grad_of(thing))
@@ -251,15 +253,11 @@ class Tracer:
         if type(numbers) is Vector:
             return numbers.node
         entries = numbers.tolist() if isinstance(numbers, np.ndarray) else numbers
-        return self.tape.stack(self.axis_along(size), self.plain_nodes_of(entries))
-
-    def axis_along(self, size: int) -> int:
-        """The axis of a Vector."""
-        return self.tape.axis_along(size)
+        return self.tape.stack(self.tape.axis_along(size), self.plain_nodes_of(entries))
 
     def elements(self, vector: Vector) -> Sequence[int]:
         """The node for each of a Vector's numbers."""
-        return self.tape.split(self.axis_along(vector.size), [vector.node])[0]
+        return self.tape.split(self.tape.axis_along(vector.size), [vector.node])[0]
 
     # From nodes to numbers
 

@@ -70,7 +70,7 @@ TESTS: dict[Any, Function] = {
     np.invert: lambda x: not x if type(x) is bool else ~x,
 }
 
-_NUMPY: dict[Any, Function] = {
+ON_NUMBERS: dict[Any, Function] = {
     **{
         getattr(np, name): op
         for name, op in c.FUNCTIONS.items()
@@ -128,8 +128,8 @@ REDUCTIONS: dict[Any, Function] = {
 @functools.cache
 def on_numbers(ufunc: Any) -> Function:
     """What a ufunc does to single numbers."""
-    if ufunc in _NUMPY:
-        return _NUMPY[ufunc]
+    if ufunc in ON_NUMBERS:
+        return ON_NUMBERS[ufunc]
     name = ufunc.__name__
     if name in _SCIPY and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
         return _SCIPY[name]
