@@ -41,6 +41,8 @@ class Array(Overloaded, np.ndarray[Any, Any]):
         is_unknown_mask = type(place) is Array and place.shape == self.shape and is_mask(place)
         if is_unknown_mask and np.ndim(numbers) == 0:  # x[x < 0] = 0, while it is being compiled
             place, numbers = ..., np.where(place, numbers, self)
+        elif self.dtype == object and is_mask(np.asarray(numbers)) and not is_mask(self):
+            numbers = wrapped(np.asarray(numbers) * 1.0)  # Or the array might turn into a mask.
         super().__setitem__(place, numbers)
 
 

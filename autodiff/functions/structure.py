@@ -123,7 +123,10 @@ def flatten(
                 require_plain_meaning(part)
             array = plain_array(part)
             for element in array.ravel().tolist():
-                numbers.append(element if isinstance(element, Number) else as_float(element))
+                is_kept = isinstance(element, Number) or (
+                    as_they_are and type(element) in (int, bool)
+                )
+                numbers.append(element if is_kept else as_float(element))
             return Structure("array", array.shape)
         part = unboxed(part)
         numbers.append(part if isinstance(part, Number) else as_float(part))

@@ -22,3 +22,39 @@ X = np.array([1.5, -2.0, 3.0, 0.0])
 def test_on_the_leaves_as_one_array(f, compile, no_fallback):
     leaves = ad.Leaves(map(ad.Value, X))
     assert compile(lambda: 1.0 * f(leaves.data))().tolist() == (1.0 * f(X)).tolist()
+
+
+def stored_whole(x):
+    y = np.zeros_like(x)
+    y[:] = x > 0
+    return (y @ y) * x[0]
+
+
+def stored_one_by_one(x):
+    y = np.zeros_like(x)
+    for i, number in enumerate(x):
+        y[i] = number > 0
+    return np.sum(y + y) / 2 * x[0]
+
+
+@pytest.mark.parametrize("f", [stored_whole, stored_one_by_one])
+def test_a_mask_that_is_stored_among_floats_becomes_floats(f, compile):
+    for both in (ad.value_and_grad(f), compile(ad.value_and_grad(f))):
+        value, gradient = both(X)
+        assert (value, gradient.tolist()) == (f(X), [2, 0, 0, 0])
+    assert compile(f)(X) == f(X)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.where(x > 0, 1, 0),
+        lambda x: np.where(x > 0, 1, 0.5),
+        lambda x: np.select([x > 2, x > 0], [2, 1], -1),
+        lambda x: ad.scan(lambda seen, t: (seen + (x > t), None), np.zeros(4, bool), x)[0],
+        lambda x: ad.scan(lambda count, t: (count + (x > t), None), np.zeros(4, int), x)[0],
+    ],
+)
+def test_a_result_keeps_its_dtype(f, compile, no_fallback):
+    result, expected = compile(f)(X), f(X)
+    assert (result.dtype.kind, result.tolist()) == (expected.dtype.kind, expected.tolist())

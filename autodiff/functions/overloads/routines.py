@@ -14,6 +14,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from autodiff.arrays.array import Array, array_of, is_mask, wrapped
 from autodiff.arrays.containers import plain_array
+from autodiff.arrays.dispatch import elementwise
 from autodiff.functions import linalg, many
 
 
@@ -37,7 +38,10 @@ def _where(condition: Any, *branches: Any) -> Any:
         return plain_array(condition).nonzero()
     arrays = list(map(_numbers, branches))
     result = many.where(_numbers(condition) != 0, *map(wrapped, arrays))
-    return result != 0 if all(map(is_mask, arrays)) else result
+    if all(map(is_mask, arrays)):
+        return result != 0
+    are_whole = all(isinstance(x, int) for array in arrays for x in array.flat)
+    return elementwise(math.floor, [result]) if are_whole else result  # Its floor is an int.
 
 
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
