@@ -248,3 +248,12 @@ def test_a_long_max_in_loops_and_under_transforms(compile):
         return [*ad.grad(f)(p), *ad.jvp(ad.grad(f), (p,), ([1.0, -2.0],))[1]]
 
     assert compile(both)([0.3, 0.7]) == pytest.approx(both([0.3, 0.7]), rel=1e-9)
+
+
+def test_a_carry_that_is_changed_in_place_is_refused():
+    def body(carry, _):
+        carry[0] += 1.0
+        return carry, carry  # Uncompiled, every y is this one list.
+
+    with pytest.raises(ad.TraceError, match="changes the carry"):
+        ad.compile(lambda x: ad.scan(body, [x], length=3))(0.0)

@@ -81,7 +81,7 @@ def _trace_body(
         for inside in filter(loops.is_value, carries):
             tracer.turns[inside] = Carried(axis, None, None)  # The body will tell the rest.
         carry = structure.rebuild(carries)
-        with Outside({"x": x}).watching():
+        with Outside({"x": x, "the carry": carry}).watching():
             carry, y = carry_and_y(f(carry, x))
         following, shape = loops.numbers_in(carry)
         if shape is None or not (shape == structure or shape.shape == structure.shape is not None):
