@@ -16,7 +16,7 @@ from autodiff.core import catalogue
 from autodiff.core.backstage.coercion import Number, as_float, bare
 from autodiff.errors import DomainError
 from autodiff.functions import many
-from autodiff.functions.tracer import is_known
+from autodiff.functions.tracer import current_tracer, is_known
 
 Matrix = list[list[Any]]
 
@@ -314,4 +314,6 @@ def _each(function: Callable[..., Any], shape: tuple[int, ...], *stacks: Any) ->
     results = np.empty(leading + shape, object)
     for index in np.ndindex(leading) if results.size else ():
         results[index] = function(*(stack[index].tolist() for stack in spread))
+    if tracer := current_tracer():  # People call these in a `try`, only to see whether they fail.
+        tracer.insist_on(many.sum([bare(x) for x in results.flat]))
     return results[()]

@@ -38,6 +38,9 @@ class Tracer(seam.Observer, Protocol):
     def look_up(self, rows: Sequence[Sequence[Any]], index: Any) -> list[Any] | None:
         """`rows[index]` at a cost that does not grow with the rows; or None, if it cannot."""
 
+    def insist_on(self, number: Any) -> None:
+        """Compute a number at each call, though nothing may use it, so that its errors show."""
+
     def linearise(self, f: Callable[..., Any], args: Sequence[Any]) -> Any:
         """What stands in for a `Linearisation`."""
 

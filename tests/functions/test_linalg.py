@@ -234,3 +234,17 @@ def test_a_norm_is_flat_at_the_origin_and_does_not_overflow(way):
 def test_what_cannot_be_done_is_refused(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("function", [np.linalg.cholesky, np.linalg.inv])
+def test_compiled_code_fails_though_it_drops_the_result(function):
+    def succeeds(a):
+        try:
+            function(a)
+        except np.linalg.LinAlgError:
+            return 0.0
+        return 1.0
+
+    good, bad = np.array([[2.0, 1], [1, 2]]), np.ones((2, 2))
+    fast, on_each = ad.compile(succeeds), ad.compile(lambda stack: ad.map(succeeds, stack))
+    assert (fast(good), fast(bad), on_each(np.stack([good, bad]))) == (1, 0, [1, 0])

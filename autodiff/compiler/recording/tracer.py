@@ -189,6 +189,11 @@ class Tracer:
         self._picked.update(x for x in row or () if type(x) is Value)
         return row
 
+    def insist_on(self, number: Any) -> None:
+        """Compute a number at each call, though nothing may use it."""
+        (node,) = self.nodes_of([number])
+        self.checked.append(self.tape.total(self.tape.domains[node], node))
+
     def linearise(self, f: Callable[..., Any], args: Sequence[Any]) -> TracedLinearisation:
         """What a transform works on."""
         return TracedLinearisation(self, f, args)
