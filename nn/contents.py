@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff import Value
+from autodiff import Buffer, Value
 from nn.holders import globals_of, held_by, package_of, slot_names, slots_of
 from nn.initialisation import ACTIVATIONS
 
@@ -43,9 +43,9 @@ class Part(NamedTuple):
         return [self.thing] if isinstance(self.thing, Value) else _flat(self.thing)
 
     @property
-    def is_buffer(self) -> bool:
+    def is_untrained(self) -> bool:
         """Whether it is saved but not trained, as running statistics are."""
-        return any(key in _buffers_of(module) for module, key in self.route)
+        return any(key in _untrained_in(module) for module, key in self.route)
 
 
 _new_part = functools.partial(tuple.__new__, Part)  # Several times quicker than calling Part
@@ -62,6 +62,7 @@ class Contents:
         groups: The leaves, and the lists and arrays that hold nothing but leaves.
         computed: The Values that are no leaves.
         sets: The sets, which have no order to name their members by.
+        buffers: The `ad.Buffer`s, each once.
         generators: The NumPy random generators, each once.
     """
 
@@ -72,6 +73,7 @@ class Contents:
         self.groups: list[Part] = []
         self.computed: list[Part] = []
         self.sets: list[Part] = []
+        self.buffers: list[Part] = []
         self.generators: list[Part] = []
         self._inside = inside
         # A module may be used twice, or refer to its owner. The built-in activations hold nothing.
@@ -88,10 +90,10 @@ class Contents:
     def parameters(self) -> list[Value]:
         """The leaves that are trained, each once."""
         leaves = leaves_in(self.groups)
-        if not any(_buffers_of(part.thing) for part in self.modules):
+        if not any(_untrained_in(part.thing) for part in self.modules):
             return leaves
-        buffers = set(leaves_in(group for group in self.groups if group.is_buffer))
-        return [leaf for leaf in leaves if leaf not in buffers]
+        untrained = set(leaves_in(group for group in self.groups if group.is_untrained))
+        return [leaf for leaf in leaves if leaf not in untrained]
 
     def check(self) -> None:
         """Refuse a model with weights that could be neither trained nor saved."""
@@ -146,6 +148,8 @@ class Contents:
             self._enter(part, thing.items())
         elif isinstance(thing, (set, frozenset)):
             self.sets.append(part)
+        elif isinstance(thing, Buffer):
+            self.buffers.append(part)
         elif isinstance(thing, np.random.Generator):
             self.generators.append(part)
         else:
@@ -224,7 +228,7 @@ def leaves_in(groups: Iterable[Part]) -> list[Value]:
     return list(dict.fromkeys(leaves))
 
 
-def _buffers_of(module: Walkable) -> Sequence[str]:
+def _untrained_in(module: Walkable) -> Sequence[str]:
     """The attributes that are not trained. Our modules keep their statistics in `_running`."""
     if type(getattr(module, "_running", None)) is types.SimpleNamespace:
         return [*module.no_train, "_running"]
@@ -244,7 +248,7 @@ def _is_meant_as_weight(part: Part) -> bool:
     module, key = part.route[-1]
     first = vars(module).get("_first_values")
     is_first = first is not None and part.thing in first.values
-    return (is_first or key in module._always_leaves) and not part.is_buffer
+    return (is_first or key in module._always_leaves) and not part.is_untrained
 
 
 def _is_leaf(thing: Any) -> bool:

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
-
-import numpy as np
 
 from autodiff import IdentityList, Leaves, Rows, Value
 from nn import frames, modes, names, storage
@@ -163,39 +160,3 @@ def outputs_of(model: Module, rows: Rows) -> Rows:
     if getattr(model.batch, "__func__", None) is Module.batch:
         return model._rows_through(rows)
     return Rows(model.batch(as_rows(rows)))
-
-
-def state_of(model: Module) -> dict[str, Any]:
-    """A model's parameters and buffers, as named arrays of leaves."""
-    groups = storage.State(model).groups
-    return {name: np.asarray(group.thing, object) for name, group in groups.items()}
-
-
-@contextlib.contextmanager
-def undisturbed(model: Module) -> Iterator[None]:
-    """Start from zero gradients, and afterwards put back all that running the model changes."""
-    leaves = Leaves(leaves_in(state_of(model).values()))
-    data, grad = leaves.data, leaves.grad
-    try:
-        leaves.grad = 0.0
-        with keeping_generators(model):
-            yield
-    finally:
-        leaves.data, leaves.grad = data, grad
-
-
-@contextlib.contextmanager
-def keeping_generators(model: Module) -> Iterator[None]:
-    """Afterwards, the random generators that the model holds are as if nothing had been drawn."""
-    sources = [part.thing.bit_generator for part in Modules(model).generators]
-    states = [source.state for source in sources]
-    try:
-        yield
-    finally:
-        for source, state in zip(sources, states, strict=True):
-            source.state = state
-
-
-def leaves_in(arrays: Iterable[Any]) -> list[Value]:
-    """The distinct leaves in some arrays of leaves."""
-    return list(dict.fromkeys(leaf for array in arrays for leaf in array.flat))

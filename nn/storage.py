@@ -72,7 +72,7 @@ def save(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | N
     for name, group in state.groups.items():
         # The prefix keeps users' names apart from ours, and from the keywords of np.savez.
         arrays[f"model.{name}"] = data_of(group.thing)
-        if np.isinf(arrays[f"model.{name}"]).any() and not group.is_buffer:
+        if np.isinf(arrays[f"model.{name}"]).any() and not group.is_untrained:
             raise ValueError(f"{name} holds an infinite weight, so {path} was not written")
     arrays["activations"] = np.array(list(state.activations.items()), str).reshape(-1, 2)
     arrays["columns"] = np.array(frames.columns_of(model) or (), str)
@@ -171,7 +171,7 @@ def _new_data(weights: Arrays, state: State) -> dict[Value, float]:
             raise Unfit(f"is damaged: {name} holds something that is not a number")
         array = array.astype(float)
         # An infinity that the model was built with, as in a mask, is no damage.
-        if (np.isinf(array) & (array != present)).any() and not group.is_buffer:
+        if (np.isinf(array) & (array != present)).any() and not group.is_untrained:
             raise Unfit(f"is damaged: {name} holds an infinite weight")
         for leaf, number in zip(group.leaves, array.ravel().tolist(), strict=True):
             if data.setdefault(leaf, number) != number:

@@ -7,8 +7,9 @@ from typing import Any
 
 from nn.arrays import Floats, as_vector, data_of, grad_of
 from nn.containers import Sequential
-from nn.module import Module, undisturbed
+from nn.module import Module
 from nn.perceptron import MLP, Layer
+from nn.snapshot import undisturbed
 from nn.training.step import Loss
 
 

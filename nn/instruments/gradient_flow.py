@@ -15,8 +15,9 @@ from nn import charts, frames
 from nn.arrays import Floats, grad_of
 from nn.instruments.activity import activity_of
 from nn.instruments.shifts import Shifts
-from nn.module import Module, keeping_generators, undisturbed
+from nn.module import Module
 from nn.perceptron import Layer, Neuron
+from nn.snapshot import on_trial, undisturbed
 from nn.training import data, ragged
 from nn.training.compiled import Compile, Compiler
 from nn.training.programs import identity
@@ -90,7 +91,7 @@ def gradient_flow(
     """How large the mean loss's gradient is in each `Layer`. The model does not change."""
     data.check_model(model)
     X, y = data.examples(X, y, frames.columns_of(model))
-    with keeping_generators(model):
+    with on_trial(model):
         data.check_fit(model, loss, X, y)
     layers = [module for module in model.modules() if isinstance(module, Layer)]
     if not layers:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import autodiff as ad
-from nn.module import leaves_in, state_of
+from nn.snapshot import Snapshot, buffers_and_generators, every_leaf
 from nn.training.step import Task
 
 
@@ -39,44 +39,20 @@ def naming(row: int, data: str | None) -> Iterator[None]:
 @contextlib.contextmanager
 def undoing(task: Task, shuffler: Any, unless: Callable[[], bool]) -> Iterator[None]:
     """Inside, a refused row undoes all the training so far."""
-    start = _Start(task, shuffler)
+    model, optimizer = task.model, task.optimizer
+    others = [shuffler, *vars(optimizer).values(), *buffers_and_generators(model)]
+    numbers = Snapshot(every_leaf(model, task.parameters.values), others)
+    columns, attributes = model.columns, _copies(vars(optimizer), optimizer.params)
     try:
         yield
     except RowError:
         if not unless():
-            start.restore()
+            numbers.restore()
+            if model.columns is not columns:
+                model.columns = columns
+            vars(optimizer).clear()
+            vars(optimizer).update(attributes)
         raise
-
-
-class _Start:
-    """All that training changes, as it is now."""
-
-    def __init__(self, task: Task, shuffler: Any) -> None:
-        model, optimizer = task.model, task.optimizer
-        self._model, self._optimizer, self._columns = model, optimizer, model.columns
-        leaves = [*task.parameters.values, *leaves_in(state_of(model).values())]
-        self._leaves = ad.Leaves(dict.fromkeys(leaves))
-        self._numbers = self._leaves.data, self._leaves.grad
-        self._attributes = _copies(vars(optimizer), optimizer.params)
-        held = [
-            shuffler,
-            *(x for part in (optimizer, *model.modules()) for x in vars(part).values()),
-        ]
-        self._buffers = [(x, x.numbers.copy()) for x in held if isinstance(x, ad.Buffer)]
-        generators = [x.bit_generator for x in held if isinstance(x, np.random.Generator)]
-        self._generators = [(generator, generator.state) for generator in generators]
-
-    def restore(self) -> None:
-        """Put it all back."""
-        self._leaves.data, self._leaves.grad = self._numbers
-        if self._model.columns is not self._columns:
-            self._model.columns = self._columns
-        vars(self._optimizer).clear()
-        vars(self._optimizer).update(self._attributes)
-        for buffer, numbers in self._buffers:
-            buffer.data = numbers
-        for generator, state in self._generators:
-            generator.state = state
 
 
 def _copies(attributes: dict[str, Any], params: list[ad.Value]) -> dict[str, Any]:

@@ -9,7 +9,8 @@ import numpy as np
 import autodiff as ad
 from autodiff import Value
 from nn import checks, frames, modes
-from nn.module import Module, undisturbed
+from nn.module import Module
+from nn.snapshot import undisturbed
 from nn.training.bad_rows import naming
 from nn.training.metrics import Metrics, scores_of
 from nn.training.ragged import Ragged, groups_of, is_ragged

@@ -13,8 +13,9 @@ from nn.arrays import Floats
 from nn.contents import Contents, leaves_in
 from nn.initialisation import Rng, generator
 from nn.losses import weights_of
-from nn.module import Module, keeping_generators
+from nn.module import Module
 from nn.optimisers import Optimizer, norm_limit
+from nn.snapshot import on_trial
 from nn.training import data, ragged
 from nn.training.bad_rows import undoing
 from nn.training.compiled import Compile, Compiler
@@ -110,7 +111,7 @@ def fit(
         with undoing(task, shuffler, unless=lambda: trainer.has_met_every_row):
             with trainer.training():
                 # If the trial drew numbers, a resumed run would differ from an unbroken one.
-                with keeping_generators(model):
+                with on_trial(model):
                     trainer.check()
                     if validation is not None:
                         with modes.in_mode(model.modules(), training=False):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import autodiff as ad
-from nn.module import keeping_generators
+from nn.snapshot import on_trial
 from nn.training import data, ragged
 from nn.training.compiled import Compiler
 from nn.training.step import Task, batch_sizes
@@ -63,7 +63,7 @@ class RaggedTrainer(Trainer):
                 self.compiler.prepare(fast, clock, *columns, calls=epochs * calls)
             if not self.compiler.enabled:  # It may be this shape that the model cannot take.
                 if not self.has_met_every_row:
-                    with keeping_generators(self.task.model):
+                    with on_trial(self.task.model):
                         self._try(rows[0])
                 return
         calls = epochs * len(self.sizes)

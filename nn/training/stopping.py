@@ -1,13 +1,12 @@
 """What may end training early: the user's `on_epoch`, and running out of `patience`."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-import autodiff as ad
 from nn import checks, modes
-from nn.module import leaves_in, state_of
+from nn.contents import Modules
+from nn.snapshot import Snapshot, every_leaf
 from nn.training.history import History
 from nn.training.step import Task
 
@@ -19,21 +18,21 @@ class Patience:
 
     def __init__(self, task: Task, epochs: int) -> None:
         self.epochs = checks.count("patience", epochs)
-        leaves = [*task.parameters.values, *leaves_in(state_of(task.model).values())]
-        self._leaves = ad.Leaves(dict.fromkeys(leaves))
-        self._best: Any = None
+        self._leaves = every_leaf(task.model, task.parameters.values)
+        self._buffers = [part.thing for part in Modules(task.model).buffers]
+        self._best: Snapshot | None = None
 
     def has_run_out(self, history: History) -> bool:
         """Look at the epoch that has just ended."""
         waited = len(history.validation_loss) - (history.best_epoch or 0)
         if waited == 0:
-            self._best = self._leaves.data
+            self._best = Snapshot(self._leaves, self._buffers)
         return waited >= self.epochs
 
     def restore(self) -> None:
         """Go back to the best weights."""
         if self._best is not None:
-            self._leaves.data = self._best
+            self._best.restore()
 
 
 def asks_to_stop(on_epoch: OnEpoch, history: History, model: modes.HasMode) -> bool:

@@ -299,3 +299,22 @@ def test_looking_at_a_model_or_loading_only_weights_draws_nothing(tmp_path):
     nn.gradient_flow(model, X, Y, nn.squared_error)
     nn.backprop(nn.MLP(2, [2, 1], model[0]), X[0], Y[0], nn.squared_error)
     assert model[0].rng.random() == np.random.default_rng(0).random()
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        self.layer, self.seen = nn.Layer(1, 1, None, rng=0), {"rows": ad.Buffer(0)}
+
+    def __call__(self, x):
+        self.seen["rows"].data += self.training
+        return self.layer(x)
+
+
+def test_a_models_buffer_is_put_back_with_its_weights():
+    model, loss = Counting(), nn.squared_error
+    nn.gradient_flow(model, [1, 2], [1, 2], loss, compile=False)
+    assert model.seen["rows"].data == 0
+    options = {"loss": loss, "epochs": 9, "patience": 2, "compile": False}
+    sgd = nn.SGD(model.parameters(), lr=0.01)
+    history = nn.fit(model, [1, 2], [9, 9], optimizer=sgd, validation=([1], [-9]), **options)
+    assert (history.best_epoch, len(history.loss), model.seen["rows"].data) == (1, 3, 2)
