@@ -2,32 +2,21 @@
 
 from __future__ import annotations
 
-import copy
 import io
-import json
-import numbers
 import os
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import autodiff as ad
 from autodiff import Value
 from nn import frames
+from nn.archive import FORMAT_VERSION, Arrays, Unfit, read, section, text_in
 from nn.arrays import data_of
 from nn.contents import Contents, Part, Walkable, leaves_in
 from nn.optimisers import Optimizer
-
-FORMAT_VERSION = 2
-ELSEWHERE = -1  # The position of a parameter that is not the model's, such as one of the loss
-
-Arrays = dict[str, Any]
-
-
-class Unfit(Exception):
-    """What is wrong with a file, as the rest of a sentence that begins with the file's name."""
+from nn.resuming import Training
 
 
 class State:
@@ -42,27 +31,17 @@ class State:
                 group = group._replace(name=f"{group.name}'", direct=False)
             self.groups[group.name] = group
         self.groups = dict(reversed(self.groups.items()))
-        self.generators = sorted(contents.generators, key=lambda part: part.name)
+        self.generators = {part.name: part.thing for part in contents.generators}
         self.activations = {
             f"{part.name}.{key}".lstrip("."): activation
             for part in contents.modules
             for key, activation in part.thing._activation_names().items()
         }
 
-    def positions(self, optimizer: Optimizer) -> list[int]:
-        """Where each of an optimiser's parameters is, among the leaves in the order of names."""
-        if not isinstance(optimizer, Optimizer):
-            raise TypeError(f"optimizer must be an nn.Optimizer, not {type(optimizer).__name__}")
+    def with_optimizer(self, optimizer: Optimizer) -> Training:
+        """What else there is to save, for training to resume."""
         leaves = leaves_in(self.groups[name] for name in sorted(self.groups))
-        places = {leaf: place for place, leaf in enumerate(leaves)}
-        if places.keys().isdisjoint(optimizer.params):
-            raise ValueError("the optimiser holds parameters that are not this model's")
-        return [places.get(parameter, ELSEWHERE) for parameter in optimizer.params]
-
-    def others(self, optimizer: Optimizer) -> list[Value]:
-        """The optimiser's parameters that are not the model's."""
-        pairs = zip(optimizer.params, self.positions(optimizer), strict=True)
-        return [parameter for parameter, position in pairs if position == ELSEWHERE]
+        return Training(optimizer, leaves, self.generators)
 
 
 def save(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | None) -> None:
@@ -77,15 +56,7 @@ def save(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | N
     arrays["activations"] = np.array(list(state.activations.items()), str).reshape(-1, 2)
     arrays["columns"] = np.array(frames.columns_of(model) or (), str)
     if optimizer is not None:
-        arrays["optimizer.params"] = state.positions(optimizer)
-        arrays["optimizer"] = type(optimizer).__name__
-        arrays |= {f"optimizer.{name}": array for name, array in _numbers_of(optimizer).items()}
-        arrays["resume.scheduled"] = optimizer._lr_function is not None
-        arrays["resume.others"] = ad.Leaves(state.others(optimizer)).data
-        if np.isinf(arrays["resume.others"]).any():
-            raise ValueError(f"the optimiser holds an infinite weight, so {path} was not written")
-        rows = [(part.name, _as_json(part.thing)) for part in state.generators]
-        arrays["resume.generators"] = np.array(rows, str).reshape(-1, 2)
+        arrays |= state.with_optimizer(optimizer).arrays(path)
     file = io.BytesIO()
     np.savez(file, **arrays)
     ad.write_atomically(path, file.getvalue())
@@ -95,8 +66,8 @@ def load(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | N
     """Fill the model and the optimiser, once the whole file has proved to fit them."""
     state = State(model)
     try:
-        version, arrays = _read(Path(path).expanduser().read_bytes())
-        weights = _section(arrays, "model.")
+        version, arrays = read(Path(path).expanduser().read_bytes())
+        weights = section(arrays, "model.")
         absent = [name for name in state.groups if name not in weights]
         # Version 1 saved only the direct parts.
         lacking = [name for name in absent if version > 1 or state.groups[name].direct]
@@ -106,13 +77,8 @@ def load(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | N
         columns = frames.columns_of(model)
         if version > 1:
             _check_activations(arrays, state)
-            columns = tuple(_text(arrays, "columns", ndim=1)) or None
-        settings, generators = {}, []
-        if optimizer is not None:
-            settings = _new_settings(arrays, state, optimizer)
-            _check_schedule(arrays, optimizer)
-            data |= _new_others(arrays, state.others(optimizer))
-            generators = _new_generators(arrays, state)
+            columns = tuple(text_in(arrays, "columns", ndim=1)) or None
+        resume = None if optimizer is None else state.with_optimizer(optimizer).reader(arrays)
     except Unfit as problem:
         raise ValueError(f"{path} {problem}") from problem.__cause__
     if absent:
@@ -124,35 +90,8 @@ def load(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | N
     frames.keep_columns(model, columns)
     for leaf, number in data.items():
         leaf.data = number
-    for generator, generator_state in generators:
-        generator.bit_generator.state = generator_state
-    if optimizer is not None and optimizer._lr_function is not None:
-        optimizer._lr.data = settings.pop("lr")  # Setting `lr` would end the schedule.
-    for name, setting in settings.items():
-        if isinstance(buffer := getattr(optimizer, name), ad.Buffer):
-            buffer.data = setting
-        else:
-            setattr(optimizer, name, setting)
-
-
-def _read(content: bytes) -> tuple[int, Arrays]:
-    try:
-        with np.load(io.BytesIO(content), allow_pickle=False) as file:
-            version = file["format_version"].item()
-            if version < 1 or version != int(version):
-                raise ValueError(f"there is no format version {version}")
-            since_2 = ("optimizer", "resume.", "activations", "columns") if version > 1 else ()
-            ours = ("model.", *since_2)
-            names = [name for name in file if name.startswith(ours) and version <= FORMAT_VERSION]
-            arrays = {name: np.asarray(file[name]) for name in names}
-    except Exception as error:  # A damaged archive fails in many ways, in zipfile, zlib and NumPy.
-        raise Unfit("is truncated, damaged, or not a file that save() wrote") from error
-    if version > FORMAT_VERSION:
-        raise Unfit(
-            f"has format version {version}, but this release reads up to version "
-            f"{FORMAT_VERSION}: upgrade scalar-autodiff"
-        )
-    return version, arrays
+    if resume is not None:
+        resume()
 
 
 def _new_data(weights: Arrays, state: State) -> dict[Value, float]:
@@ -180,7 +119,7 @@ def _new_data(weights: Arrays, state: State) -> dict[Value, float]:
 
 
 def _check_activations(arrays: Arrays, state: State) -> None:
-    for row in _text(arrays, "activations", ndim=2):
+    for row in text_in(arrays, "activations", ndim=2):
         if len(row) != 2:
             raise Unfit("is damaged: its activations are not pairs")
         name, saved = row
@@ -189,111 +128,6 @@ def _check_activations(arrays: Arrays, state: State) -> None:
                 f"was saved from another model: {name} is {saved} in the file, and "
                 f"{state.activations[name]} in the model. Build it with the same activation"
             )
-
-
-def _numbers_of(optimizer: Optimizer) -> Arrays:
-    """An optimiser's attributes that are numbers, or arrays or flat lists of numbers."""
-    arrays = {"lr": np.asarray(optimizer.lr)}
-    for name, part in optimizer.__getstate__().items():
-        part = part.data if isinstance(part, ad.Buffer) else part
-        entries = part if isinstance(part, (list, tuple)) else [part]
-        is_array = isinstance(part, np.ndarray)
-        if name != "_lr" and (is_array or all(isinstance(x, numbers.Real) for x in entries)):
-            arrays[name] = np.asarray(part)
-    return {name: array for name, array in arrays.items() if array.dtype.kind in "biuf"}
-
-
-def _new_settings(arrays: Arrays, state: State, optimizer: Optimizer) -> dict[str, Any]:
-    """The value that the file gives each of the optimiser's attributes."""
-    positions = state.positions(optimizer)
-    if "optimizer" not in arrays:
-        raise Unfit("holds no optimiser: load it without one, or save(path, optimizer)")
-    kind = _text(arrays, "optimizer", ndim=0)
-    if kind != type(optimizer).__name__:
-        raise Unfit(f"holds the state of {kind}, not of {type(optimizer).__name__}")
-    saved, present = _section(arrays, "optimizer."), _numbers_of(optimizer)
-    if not np.array_equal(saved.pop("params", ()), positions):
-        raise Unfit("holds an optimiser of other parameters, or of these in another order")
-    unset = {name for name, part in vars(optimizer).items() if part is None}
-    if odd := (saved.keys() ^ present.keys()) - unset:
-        raise Unfit(f"holds another kind of {kind}: only one of the two has {min(odd)}")
-    settings = {}
-    for name, array in saved.items():
-        old = getattr(optimizer, name)
-        may_grow = old is None or isinstance(old, list)
-        fits = array.dtype.kind in "biuf" and (may_grow or array.shape == present[name].shape)
-        if not fits or np.isnan(array).any() or not _is_in_range(name, array):
-            raise Unfit(f"is damaged: its {name} does not fit the optimiser")
-        if isinstance(old, (list, tuple)):
-            settings[name] = type(old)(array.ravel().tolist())
-        else:
-            settings[name] = array if array.ndim else array.item()
-    return settings
-
-
-def _check_schedule(arrays: Arrays, optimizer: Optimizer) -> None:
-    """A schedule is code, which the file cannot hold."""
-    was_scheduled = np.array_equal(arrays.get("resume.scheduled"), True)  # type: ignore[arg-type]
-    if was_scheduled != (optimizer._lr_function is not None):
-        kind = "the same function" if was_scheduled else "a number"
-        raise Unfit(
-            f"was saved {'with' if was_scheduled else 'without'} a schedule: make the optimiser "
-            f"with {kind} as its lr. To change that, set optimizer.lr after loading"
-        )
-
-
-def _new_others(arrays: Arrays, others: list[Value]) -> dict[Value, float]:
-    """The number that the file gives each parameter that is not the model's."""
-    array = arrays.get("resume.others", np.zeros(0))
-    if array.shape != (len(others),) or array.dtype != float or not np.isfinite(array).all():
-        raise Unfit("is damaged: resume.others does not fit the optimiser")
-    return dict(zip(others, array.tolist(), strict=True))
-
-
-def _as_json(generator: np.random.Generator) -> str:
-    return json.dumps(generator.bit_generator.state, default=np.ndarray.tolist)
-
-
-def _new_generators(arrays: Arrays, state: State) -> list[tuple[Any, Any]]:
-    """Each of the model's generators, with the state that the file gives it."""
-    rows = _text(arrays, "resume.generators", ndim=2)
-    if any(len(row) != 2 for row in rows):
-        raise Unfit("is damaged: its generators are not pairs")
-    saved, present = [name for name, _ in rows], [part.name for part in state.generators]
-    if saved != present:
-        raise Unfit(
-            f"has the random generators {saved}, but the model has {present}. "
-            "Build it in the same way, with the same parts sharing an rng"
-        )
-    pairs = []
-    for part, (name, text) in zip(state.generators, rows, strict=True):
-        trial = copy.deepcopy(part.thing.bit_generator)
-        try:
-            trial.state = json.loads(text)
-        except (ValueError, TypeError, LookupError, OverflowError) as error:
-            kind = type(trial).__name__
-            raise Unfit(f"holds no state of a {kind} generator for {name}") from error
-        pairs.append((part.thing, trial.state))
-    return pairs
-
-
-def _is_in_range(name: str, array: Any) -> bool:
-    """Whether our own optimisers could hold this. A subclass's attributes may be anything."""
-    if name in ("lr", "steps", "eps", "momentum", "betas") and (array < 0).any():
-        return False
-    if name == "steps" and (array != array.round()).any():
-        return False
-    return name not in ("lr", "steps", "state") or bool(np.isfinite(array).all())
-
-
-def _section(arrays: Arrays, prefix: str) -> Arrays:
-    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
-
-
-def _text(arrays: Arrays, name: str, ndim: int) -> Any:
-    if name not in arrays or arrays[name].dtype.kind != "U" or arrays[name].ndim != ndim:
-        raise Unfit(f"is damaged: the entry {name} is missing, or is not text")
-    return arrays[name].tolist()
 
 
 def _other_shape(detail: str) -> Unfit:
