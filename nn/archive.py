@@ -21,7 +21,9 @@ def read(content: bytes) -> tuple[int, Arrays]:
             version = file["format_version"].item()
             if version < 1 or version != int(version):
                 raise ValueError(f"there is no format version {version}")
-            since_2 = ("optimizer", "resume.", "activations", "columns") if version > 1 else ()
+            since_2 = (
+                ("buffer.", "optimizer", "resume.", "activations", "columns") if version > 1 else ()
+            )
             ours = ("model.", *since_2)
             names = [name for name in file if name.startswith(ours) and version <= FORMAT_VERSION]
             arrays = {name: np.asarray(file[name]) for name in names}

@@ -6,6 +6,7 @@ import io
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from nn.resuming import Training
 
 
 class State:
-    """What there is to save of a model: its groups of leaves, activations and generators."""
+    """What there is to save of a model: its leaves, Buffers, activations and generators."""
 
     def __init__(self, model: Walkable) -> None:
         contents = Contents(model, lambda module: module._state())
@@ -31,6 +32,7 @@ class State:
                 group = group._replace(name=f"{group.name}'", direct=False)
             self.groups[group.name] = group
         self.groups = dict(reversed(self.groups.items()))
+        self.buffers = {part.name: part.thing for part in contents.buffers}
         self.generators = {part.name: part.thing for part in contents.generators}
         self.activations = {
             f"{part.name}.{key}".lstrip("."): activation
@@ -53,6 +55,7 @@ def save(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | N
         arrays[f"model.{name}"] = data_of(group.thing)
         if np.isinf(arrays[f"model.{name}"]).any() and not group.is_untrained:
             raise ValueError(f"{name} holds an infinite weight, so {path} was not written")
+    arrays |= {f"buffer.{name}": buffer.numbers for name, buffer in state.buffers.items()}
     arrays["activations"] = np.array(list(state.activations.items()), str).reshape(-1, 2)
     arrays["columns"] = np.array(frames.columns_of(model) or (), str)
     if optimizer is not None:
@@ -74,8 +77,11 @@ def load(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | N
         if lacking:
             raise _other_shape(f"the file lacks {lacking[0]}")
         data = _new_data(weights, state)
-        columns = frames.columns_of(model)
-        if version > 1:
+        columns, contents = frames.columns_of(model), {}
+        if version == 1:
+            absent += state.buffers
+        else:
+            contents = _new_contents(section(arrays, "buffer."), state)
             _check_activations(arrays, state)
             columns = tuple(text_in(arrays, "columns", ndim=1)) or None
         resume = None if optimizer is None else state.with_optimizer(optimizer).reader(arrays)
@@ -90,6 +96,8 @@ def load(path: str | os.PathLike[str], model: Walkable, optimizer: Optimizer | N
     frames.keep_columns(model, columns)
     for leaf, number in data.items():
         leaf.data = number
+    for buffer, numbers in contents.items():
+        buffer.data = numbers
     if resume is not None:
         resume()
 
@@ -116,6 +124,21 @@ def _new_data(weights: Arrays, state: State) -> dict[Value, float]:
             if data.setdefault(leaf, number) != number:
                 raise _other_shape(f"{name} shares its weights in the model, but not in the file")
     return data
+
+
+def _new_contents(saved: Arrays, state: State) -> dict[ad.Buffer, Any]:
+    """The numbers that the file gives each Buffer."""
+    if odd := saved.keys() ^ state.buffers.keys():
+        raise _other_shape(f"only one of the two has the Buffer {min(odd)}")
+    for name, buffer in state.buffers.items():
+        array = saved[name]
+        if array.shape != buffer.shape:
+            raise _other_shape(
+                f"{name} is {array.shape} in the file, and {buffer.shape} in the model"
+            )
+        if array.dtype != float or (buffer.kind is int and not array.item().is_integer()):
+            raise Unfit(f"is damaged: {name} does not fit its Buffer")
+    return {buffer: saved[name] for name, buffer in state.buffers.items()}
 
 
 def _check_activations(arrays: Arrays, state: State) -> None:

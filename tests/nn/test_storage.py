@@ -190,3 +190,17 @@ def test_a_modules_own_attributes_are_not_taken_for_ours(tmp_path):
     Towers(1).save(tmp_path / "model")
     loaded = Towers(2).load(tmp_path / "model")
     assert len(loaded.parameters()) == 3 and np.array_equal(numbers(loaded), numbers(Towers(1)))
+
+
+def test_a_models_buffers_are_saved(tmp_path):
+    def model(count, means):
+        module = nn.Neuron(1)
+        module.seen = {"count": ad.Buffer(count), "means": ad.Buffer(means)}
+        return module
+
+    model(7, [1.5, 2.5]).save(tmp_path / "model")
+    seen = model(0, [0.0, 0.0]).load(tmp_path / "model").seen
+    assert (seen["count"].data, seen["means"].data.tolist()) == (7, [1.5, 2.5])
+    for other in (model(0, [0.0]), nn.Neuron(1)):
+        with pytest.raises(ValueError, match="another shape.*seen"):
+            other.load(tmp_path / "model")
