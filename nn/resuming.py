@@ -11,6 +11,7 @@ import numpy as np
 import autodiff as ad
 from autodiff import Value
 from nn.archive import Arrays, Unfit, section, text_in
+from nn.memories import KINDS, Memories
 from nn.optimisers import Optimizer
 
 ELSEWHERE = -1  # The position of a parameter that is not the model's, such as one of the loss
@@ -27,7 +28,10 @@ class Training:
         places = {leaf: place for place, leaf in enumerate(leaves)}
         if places.keys().isdisjoint(optimizer.params):
             raise ValueError("the optimiser holds parameters that are not this model's")
-        self._optimizer, self._generators = optimizer, generators
+        self._optimizer, self._generators = optimizer, dict(generators)
+        for name, part in vars(optimizer).items():
+            if isinstance(part, np.random.Generator) and part not in generators.values():
+                self._generators[f"optimizer.{name}"] = part
         self._positions = [places.get(parameter, ELSEWHERE) for parameter in optimizer.params]
         self._others = ad.Leaves(leaf for leaf in optimizer.params if leaf not in places)
 
@@ -41,6 +45,7 @@ class Training:
             "optimizer.params": self._positions,
             "optimizer": type(optimizer).__name__,
             **{f"optimizer.{name}": array for name, array in _numbers_of(optimizer).items()},
+            **{f"resume.memory.{name}": text for name, text in _memories_of(optimizer).items()},
             "resume.scheduled": optimizer._lr_function is not None,
             "resume.others": self._others.data,
             "resume.generators": np.array(generators, str).reshape(-1, 2),
@@ -84,6 +89,25 @@ def _numbers_of(optimizer: Optimizer) -> Arrays:
     return {name: array for name, array in arrays.items() if array.dtype.kind in "biuf"}
 
 
+def _memories_of(optimizer: Optimizer) -> dict[str, str]:
+    """Its other containers, as JSON."""
+    memories, done = Memories(optimizer.params), {"params", *_numbers_of(optimizer)}
+    attributes = optimizer.__getstate__().items()
+    others = {name: x for name, x in attributes if isinstance(x, KINDS) and name not in done}
+    texts = {name: memories.as_text(name, part) for name, part in others.items()}
+    return {name: text for name, text in texts.items() if text is not None}
+
+
+def _new_memories(arrays: Arrays, optimizer: Optimizer) -> dict[str, Any]:
+    memories, attributes, new = Memories(optimizer.params), optimizer.__getstate__(), {}
+    for name, text in section(arrays, "resume.memory.").items():
+        try:
+            new[name] = memories.from_text(text.item(), attributes.get(name))
+        except (ValueError, TypeError, LookupError) as error:
+            raise Unfit(f"is damaged: its {name} does not fit the optimiser") from error
+    return new
+
+
 def _new_settings(arrays: Arrays, optimizer: Optimizer, positions: list[int]) -> dict[str, Any]:
     """The value that the file gives each of the optimiser's attributes."""
     if "optimizer" not in arrays:
@@ -94,13 +118,16 @@ def _new_settings(arrays: Arrays, optimizer: Optimizer, positions: list[int]) ->
     saved, present = section(arrays, "optimizer."), _numbers_of(optimizer)
     if not np.array_equal(saved.pop("params", ()), positions):
         raise Unfit("holds an optimiser of other parameters, or of these in another order")
-    unset = {name for name, part in vars(optimizer).items() if part is None}
-    if odd := (saved.keys() ^ present.keys()) - unset:
+    # What is None, or an empty container, may have become another kind of thing as it trained.
+    settings, attributes = _new_memories(arrays, optimizer), optimizer.__getstate__()
+    unset = {name for name, x in attributes.items() if x is None or isinstance(x, KINDS)}
+    odd = (saved.keys() ^ present.keys()) - unset
+    odd |= (settings.keys() - attributes.keys()) | (present.keys() - saved.keys() - settings.keys())
+    if odd:
         raise Unfit(f"holds another kind of {kind}: only one of the two has {min(odd)}")
-    settings = {}
     for name, array in saved.items():
         old = getattr(optimizer, name)
-        may_grow = old is None or isinstance(old, list)
+        may_grow = name not in present or isinstance(old, list)
         fits = array.dtype.kind in "biuf" and (may_grow or array.shape == present[name].shape)
         if not fits or np.isnan(array).any() or not _is_in_range(name, array):
             raise Unfit(f"is damaged: its {name} does not fit the optimiser")

@@ -1,4 +1,5 @@
 import os
+from collections import defaultdict, deque
 from pathlib import Path
 
 import numpy as np
@@ -204,3 +205,42 @@ def test_a_models_buffers_are_saved(tmp_path):
     for other in (model(0, [0.0]), nn.Neuron(1)):
         with pytest.raises(ValueError, match="another shape.*seen"):
             other.load(tmp_path / "model")
+
+
+class Forgetful(nn.Optimizer):
+    """It keeps its memory in all the ways that people do."""
+
+    def __init__(self, params):
+        super().__init__(params, lr=0.05)
+        self.state, self.by_id, self.rows = defaultdict(dict), {}, []
+        self.recent, self.slots = deque(maxlen=2), [None] * len(self.params)
+        self.rng, self.hooks = np.random.default_rng(0), [print]
+
+    def step(self):
+        self.rows.append(np.array([p.grad for p in self.params]))
+        self.recent.append((self.rng.normal(), "noise"))
+        for i, p in enumerate(self.params):
+            self.state[p]["v"] = 0.9 * self.state[p].get("v", 0) + p.grad
+            self.by_id[id(p)] = self.by_id.get(id(p), 1) + p.grad**2
+            self.slots[i] = (self.slots[i] or 0) / 2 + self.recent[0][0] + self.rows[0][i]
+            p.data -= self.lr * (self.state[p]["v"] + self.slots[i]) / self.by_id[id(p)]
+
+
+def test_an_optimiser_resumes_wherever_it_keeps_its_numbers(tmp_path):
+    def train(model, optimizer):
+        options = {"loss": nn.squared_error, "epochs": 3, "rng": 0, "compile": False}
+        return nn.fit(model, [1, 2], [2, 4], optimizer=optimizer, **options).loss
+
+    model, twin = nn.MLP(1, [1], rng=0), nn.MLP(1, [1], rng=1)
+    optimizer, resumed = Forgetful(model.parameters()), Forgetful(twin.parameters())
+    train(model, optimizer)
+    model.save(tmp_path / "model.npz", optimizer)
+    twin.load(tmp_path / "model.npz", resumed)
+    assert train(twin, resumed) == train(model, optimizer)
+
+    rewritten(tmp_path / "model.npz", **{"resume.memory.by_id": '{"id": 99}'})
+    with pytest.raises(ValueError, match="damaged: its by_id"):
+        twin.load(tmp_path / "model.npz", resumed)
+    optimizer.by_id["strange"] = object()
+    with pytest.raises(TypeError, match="by_id holds <object"):
+        model.save(tmp_path / "model.npz", optimizer)
