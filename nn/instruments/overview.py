@@ -41,7 +41,7 @@ def stages_of(thing: Any, path: str = "", around: tuple[int, ...] = ()) -> Itera
         for part in vars(thing)["layers"]:
             yield from stages_of(part, path, around)
     elif thing.is_one_box or isinstance(thing, (Layer, Neuron)):
-        yield Stage(path, thing, thing.parameters())
+        yield Stage(path, thing, list(thing.parameters()))
     else:
         children = [part for part in Modules(thing).modules if len(part.route) == 1]
         own = {leaf for g in Contents(thing).groups if len(g.route) == 1 for leaf in g.leaves}

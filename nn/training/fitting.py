@@ -159,7 +159,7 @@ def _parameters(model: Module, loss: Loss, optimizer: Optimizer) -> list[ad.Valu
         raise TypeError(
             "optimizer must be an nn.Optimizer, such as nn.SGD(model.parameters(), lr=0.1)"
         )
-    parameters = model.parameters()
+    parameters = list(model.parameters())  # A subclass's may yield them, as PyTorch's does.
     own = set(parameters)
     others = [parameter for parameter in optimizer.params if parameter not in own]
     if others and not set(others) <= _held_by(loss, model):

@@ -144,3 +144,15 @@ def test_it_says_so_if_most_steps_must_run_recorded():
 
     with pytest.warns(UserWarning, match="missing slope"):
         train(nn.MLP(2, [1], rng=0), loss=loss, lr=0.01, epochs=30)
+
+
+def test_a_model_may_yield_its_parameters():
+    class Yielding(nn.MLP):
+        def parameters(self):
+            yield from super().parameters()
+
+    def losses(model):
+        sgd = nn.SGD(model.parameters(), lr=0.1)
+        return nn.fit(model, [1], [2], loss=nn.squared_error, optimizer=sgd, epochs=3).loss
+
+    assert losses(Yielding(1, [1], rng=0)) == losses(nn.MLP(1, [1], rng=0))
