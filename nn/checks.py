@@ -3,11 +3,12 @@
 import math
 import numbers
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+import autodiff as ad
 from nn.arrays import Floats, has_masked, set_data
 
 LARGEST_EXACT = 2**53  # A float holds every integer up to this one.
@@ -30,6 +31,16 @@ def amount(name: str, value: Any, below: float = math.inf) -> float:
         limit = "" if below == math.inf else f" and below {below:g}"
         raise ValueError(f"{name} must be a number of at least 0{limit}, not {value!r}")
     return float(value)
+
+
+def checked(x: Any, is_valid: Any, complaint: Callable[[], str]) -> Any:
+    """`x`, if it is valid. Otherwise a ValueError."""
+    if not ad.is_known(is_valid):
+        # Compiled code notices a pick out of range. It then calls the plain function, which raises.
+        return x * ad.pick([0.0, 1.0], ad.where(is_valid, 1, 2))
+    if not is_valid:
+        raise ValueError(complaint())
+    return x
 
 
 def finite_array(name: str, data: Any) -> Floats:

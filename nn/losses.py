@@ -91,7 +91,7 @@ def _binary_cross_entropy(z: list[Any], y: list[Any]) -> Any:
     def term(logit: Any, p: Any) -> Any:
         rule = "binary_cross_entropy takes the label 0 or 1, or a probability"
         loss = p * ad.softplus(-logit) + (1 - p) * ad.softplus(logit)
-        return targets.checked(loss, (p >= 0) * (p <= 1) > 0, lambda: f"{rule}, not {p}")
+        return checks.checked(loss, (p >= 0) * (p <= 1) > 0, lambda: f"{rule}, not {p}")
 
     return ad.sum(list(map(term, z, y)))
 

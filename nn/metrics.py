@@ -3,7 +3,7 @@
 from typing import Any
 
 import autodiff as ad
-from nn import targets
+from nn import checks, targets
 from nn.arrays import entry_at
 
 
@@ -36,7 +36,7 @@ def _has_right_sign(z: Any, y: Any) -> Any:
     is_right = ad.where(y > 0.5, ad.where(z > 0, 1.0, 0.0), ad.where(z > 0, 0.0, 1.0))
     is_label = (y >= 0) * (y <= 1) + (y == -1) > 0
     rule = "for a single output, accuracy takes a label from 0 to 1, or -1"
-    return targets.checked(is_right, is_label, lambda: f"{rule}, not {y}")
+    return checks.checked(is_right, is_label, lambda: f"{rule}, not {y}")
 
 
 def _argmax(xs: list[Any]) -> Any:

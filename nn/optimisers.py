@@ -60,9 +60,9 @@ class Optimizer:
         lr = self._lr.data
         if self._lr_function is None:
             return lr
-        if not ad.is_known(lr):
-            return _provided(lr >= 0, lr)
-        return rate_at(self._lr_function, self.steps + 1) if lr == NO_RATE_YET else lr
+        if ad.is_known(lr) and lr == NO_RATE_YET:
+            return rate_at(self._lr_function, self.steps + 1)
+        return _rate("lr", lr)
 
     @lr.setter
     def lr(self, lr: Any) -> None:
@@ -210,11 +210,8 @@ def clip_grad_norm(params: Iterable[Value], max_norm: float) -> Any:
 
 def norm_limit(max_norm: Any) -> Any:
     """A norm to clip at, checked."""
-    if not ad.is_known(max_norm):
-        return _provided(max_norm > 0, max_norm)
-    if not max_norm > 0:
-        raise ValueError(f"the norm to clip at must be above 0, not {max_norm!r}")
-    return max_norm
+    rule = "the norm to clip at must be above 0"
+    return checks.checked(max_norm, max_norm > 0, lambda: f"{rule}, not {max_norm!r}")
 
 
 def rate_at(schedule: Schedule, step: Any) -> Any:
@@ -228,12 +225,9 @@ def rate_at(schedule: Schedule, step: Any) -> Any:
 
 
 def _rate(name: str, lr: Any) -> Any:
-    return checks.amount(name, lr) if ad.is_known(lr) else _provided(lr >= 0, lr)
-
-
-def _provided(test: Any, number: Any) -> Any:
-    """A number that is being traced. A call that fails the test stops, and is repeated plainly."""
-    return ad.pick([number], ad.where(test, 0, 1))
+    if ad.is_known(lr):
+        return checks.amount(name, lr)
+    return checks.checked(lr, lr >= 0, lambda: f"{name} is negative")
 
 
 def _has_shape(rows: Any, shape: tuple[int, ...]) -> bool:

@@ -20,12 +20,12 @@ from nn.initialisation import (
     Init,
     Rng,
     activation_function,
+    activation_name,
     check_size,
     default_init,
     draw_weights,
     generator,
 )
-from nn.initialisation import activation_name as activation_name
 from nn.module import Module
 
 # While an instrument sets this, it is told (neuron, z, h) at each activation.

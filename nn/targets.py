@@ -8,20 +8,11 @@ from typing import Any
 
 import autodiff as ad
 from nn.arrays import as_list, is_nested
+from nn.checks import checked
 
 TOLERANCE = 1e-4  # In the total of some probabilities, which may have been rounded
 
 Score = Callable[[list[Any], list[Any]], Any]
-
-
-def checked(x: Any, is_valid: Any, complaint: Callable[[], str]) -> Any:
-    """`x`, if it is valid. Otherwise a ValueError."""
-    if not ad.is_known(is_valid):
-        # Compiled code notices a pick out of range. It then calls the plain function, which raises.
-        return x * ad.pick([0.0, 1.0], ad.where(is_valid, 1, 2))
-    if not is_valid:
-        raise ValueError(complaint())
-    return x
 
 
 def numbers_in(y: Any) -> list[Any]:

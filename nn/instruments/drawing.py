@@ -8,9 +8,10 @@ import numpy as np
 from autodiff import Picture
 from nn.arrays import Floats
 from nn.containers import Sequential
+from nn.initialisation import activation_name
 from nn.instruments.overview import Stage, add_stages, stages_of
 from nn.module import Module
-from nn.perceptron import MLP, Layer, Neuron, activation_name
+from nn.perceptron import MLP, Layer, Neuron
 
 MOST_NEURONS = 8  # In a column. A wider layer shows its first and last few.
 MOST_LAYERS = 60
