@@ -1,1 +1,1 @@
-"""Functions of functions: the transforms, and the two checks on them."""
+"""Functions of functions: the transforms, Taylor series, formulas, and the two checks."""

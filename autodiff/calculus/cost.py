@@ -38,7 +38,7 @@ class Ticker(Scalar):
     def _apply(self, op: Operation, operands: Sequence[Any]) -> Ticker:
         if op is catalogue.norm:
             return catalogue.sqrt(catalogue.dot.apply([*operands, *operands]))  # type: ignore[no-any-return]
-        if isinstance(op, Variadic) and op.name != "pick":
+        if isinstance(op, Variadic) and op is not catalogue.pick:
             # It is made of elementary operations, so run those. Constants take part in them too.
             return op.compute(*(Ticker(number_in(x), self.tally) for x in operands))  # type: ignore[return-value]
         self.tally[op.name] += 1

@@ -228,7 +228,7 @@ def _tied_operands(node: Value) -> list[Any]:
     """If a node sits on a kink, the numbers that meet there. For relu and abs, one of them is 0."""
     if node.op in (catalogue.relu, catalogue.abs):
         return [*node.operands, 0.0] if abs(number_in(node.operands[0])) <= NEAR else []
-    if node.op in (catalogue.maximum, catalogue.minimum, catalogue.max):
+    if node.op in (catalogue.maximum, catalogue.minimum, catalogue.max, catalogue.min):
         tied = [x for x in node.operands if abs(number_in(x) - node.data) <= NEAR]
         return tied if len(tied) > 1 else []
     return []

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autodiff.core import catalogue
-from autodiff.core.backstage.node import by_index
+from autodiff.core.backstage.node import history
 from autodiff.core.operation import Operation
 from autodiff.core.scalar import Scalar
 from autodiff.core.value import Value
@@ -67,7 +67,11 @@ class Twin:
 def following_twins(nodes: Sequence[Value], tape: Tape) -> dict[Value, Twin]:
     """Twins whose numbers follow from those of the leaves."""
     twins: dict[Value, Twin] = {}
-    for node in _with_all_operands(nodes):
+    # What lies behind a stop_gradient is not in the graph, yet its value follows the inputs.
+    nodes = history(nodes)
+    if len(nodes) > MOST_NODES_FOLLOWED:
+        raise CannotFollow("too large a graph lies behind a stop_gradient")
+    for node in nodes:
         if node.op is None:
             twins[node] = Twin(tape.symbol(node.primal), [], [])
             continue
@@ -87,16 +91,3 @@ def fixed_twins(nodes: Sequence[Value], tape: Tape) -> dict[Value, Twin]:
         partials = [tape.symbol(partial) for _, partial in node.edges()]
         twins[node] = Twin(tape.symbol(node.primal), [twins[x] for x in node.parents], partials)
     return twins
-
-
-def _with_all_operands(nodes: Sequence[Value]) -> list[Value]:
-    """What lies behind a stop_gradient is not in the graph, yet its value follows the inputs."""
-    found, stack = set(nodes), list(nodes)
-    while stack:
-        for operand in stack.pop().operands:
-            if isinstance(operand, Value) and operand not in found:
-                found.add(operand)
-                stack.append(operand)
-        if len(found) > MOST_NODES_FOLLOWED:
-            raise CannotFollow("too large a graph lies behind a stop_gradient")
-    return sorted(found, key=by_index)
