@@ -12,10 +12,10 @@ from autodiff.core.backstage.printing import for_stdout
 from autodiff.core.value import Value
 from autodiff.pictures import colours
 from autodiff.pictures.canvas import Canvas
-from autodiff.pictures.formula import formula
 from autodiff.pictures.named_graph import NamedGraph
 from autodiff.pictures.screenplay import Screenplay
 from autodiff.pictures.spellings import JAVASCRIPT
+from autodiff.pictures.title import title
 
 ROOM_FOR_A_NUMBER = 57  # In points
 SCRIPTS = ["player-numbers.js", "player-drawing.js", "player-camera.js", "player.js"]
@@ -51,7 +51,7 @@ def fragment(graph: NamedGraph, seeds: Mapping[Value, float] | None, last: Step)
     picture = canvas.finish()
     data = Screenplay(graph, seeds).as_data() | {
         "kind": kind,
-        "title": formula(graph),
+        "title": title(graph),
         "svg": picture.svg,
         "style": _asset("player.css"),
         "colours": {

@@ -6,10 +6,11 @@ import random
 import pytest
 
 import autodiff as ad
-from autodiff.pictures.formula import LONGEST, formula
 from autodiff.pictures.named_graph import NamedGraph
+from autodiff.pictures.title import LONGEST, title
 
 WAYS = [operator.add, operator.sub, operator.mul, operator.truediv]
+WAYS += [lambda x, y: x % 0.37 + y, lambda x, y: y * (x // 0.37 + 0.5), lambda x, y: y * (x % 0.37)]
 WAYS += [lambda x, y: -x, lambda x, y: abs(x) ** y, lambda x, y: x**2, lambda x, y: -2 * x]
 WAYS += [lambda x, y: ad.dot([x, y], [y, 1]), lambda x, y: ad.sum([x, y, x])]
 
@@ -22,7 +23,7 @@ def test_brackets_keep_the_meaning():
             pair = [nodes[-1], rng.choice(nodes[:-1])]
             nodes.append(rng.choice(WAYS)(*rng.sample(pair, 2)))
         graph = NamedGraph(nodes[-1])
-        _, text = formula(graph).split(" = ")
+        _, text = title(graph).split(" = ")
         names = {graph.name(node): node.data for node in graph.nodes}
         assert eval(text, names) == pytest.approx(nodes[-1].data), text
 
@@ -31,4 +32,4 @@ def test_a_long_formula_stops_at_inner_nodes():
     v = ad.Value(1.0, "x")
     for _ in range(100):
         v = v * v
-    assert LONGEST / 2 < len(formula(NamedGraph(v)).split(" = ")[1]) <= LONGEST
+    assert LONGEST / 2 < len(title(NamedGraph(v)).split(" = ")[1]) <= LONGEST

@@ -1,4 +1,4 @@
-"""A graph as one line of mathematics, for a title."""
+"""A graph as one line of mathematics, for the player's title."""
 
 from autodiff.core.value import Value
 from autodiff.output.notation import expression
@@ -7,14 +7,21 @@ from autodiff.pictures.named_graph import NamedGraph
 LONGEST = 64
 PICK, SUM, PRODUCT, SIGN, POWER, ATOM = range(6)  # How tightly each binds.
 BINDING = {"add": SUM, "sub": SUM, "sum": SUM, "dot": SUM, "mul": PRODUCT, "div": PRODUCT}
-BINDING |= {"neg": SIGN, "pos": SIGN, "pow": POWER, "pick": PICK}
+BINDING |= {
+    "mod": PRODUCT,
+    "floordiv": PRODUCT,
+    "neg": SIGN,
+    "pos": SIGN,
+    "pow": POWER,
+    "pick": PICK,
+}
 
 
-def formula(graph: NamedGraph) -> str:
+def title(graph: NamedGraph) -> str:
     """The result in terms of the inputs; or, if that is long, of nodes nearer to it.
 
     >>> x = Value(3.0, label="x")
-    >>> formula(NamedGraph((x + 1) * x - x.exp()))
+    >>> title(NamedGraph((x + 1) * x - x.exp()))
     'v5 = (x + 1) * x - exp(x)'
     """
     best = graph.expression(graph.root)
