@@ -150,12 +150,12 @@ def test_an_expression_in_machine_code(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["np.sum(x[x > 0])", "np.sort(x)", "np.median(x)", "x[np.argmax(x)]"]
+    "text", ["np.sum(x[x > 0])", "np.sort(x)", "np.median(x)", "x[np.argmax(x)]", "np.nanmean(x)"]
 )
 def test_what_depends_on_the_order_is_recorded_but_not_compiled(text):
     f = function_of(text)
     assert ad.jacobian(f)(SECOND) == pytest.approx(differences(f, SECOND))
-    with pytest.raises((ad.TraceError, IndexError), match="where"):
+    with pytest.raises(ad.TraceError, match="where"):
         ad.compile(f)(SECOND)
 
 
@@ -184,6 +184,8 @@ def test_the_slope_at_the_kink_is_zero(text):
         ("np.exp(np.array([x[0], 1.0]))", "np.stack"),
         ("np.linalg.det(np.array([[x[0], 1], [2, x[1]]]))", "like=x"),
         ("np.linalg.eigvalsh(M(x))", "ad.primitive"),
+        ("np.cov(x)", "np.cov has no derivative"),
+        ("np.sinc(x[0])", "np.sinc has no derivative"),
         ("special.j0(x)", "ad.primitive"),
         ("M(x) * np.matrix(M(C))", "np.matrix"),
     ],

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.arrays.advice import advise
+from autodiff.arrays.advice import MASKING, advise, is_about_a_mask
 from autodiff.arrays.array import array_of
 from autodiff.compiler.lowering.program import Program, State
 from autodiff.compiler.pause import without_collecting
@@ -145,6 +145,8 @@ def _trace_once(
             raise refusal(deed, "keep to arithmetic and ad's functions", error) from None
         raise
     except Exception as error:
+        if tracer.refused is None and is_about_a_mask(error):
+            raise refusal("selects by a mask or positions that change", MASKING, error) from None
         if tracer.refused is None:
             advise(error)
             raise

@@ -77,10 +77,22 @@ def call_function(function: Any, types: Any, args: Any, options: dict[str, Any])
     if function in ROUTINES:
         result = ROUTINES[function](*args, **options)
     else:
-        result = _NO_ARRAY.__array_function__(function, (np.ndarray,), args, options)
+        result = _call_numpys_own(function, args, options)
     if function in _PRODUCTS and _are_masks(args[1:] if function is np.einsum else args[:2]):
         result = wrapped(result) != 0
     return type(result)(map(wrapped, result)) if type(result) in (tuple, list) else wrapped(result)
+
+
+def _call_numpys_own(function: Any, args: Any, options: dict[str, Any]) -> Any:
+    try:
+        return _NO_ARRAY.__array_function__(function, (np.ndarray,), args, options)
+    except AttributeError as error:
+        if error.name not in ("shape", "dtype"):  # NumPy takes a number for one of its own.
+            raise
+        raise TypeError(
+            f"np.{function.__name__} has no derivative here: build it from functions that have "
+            "one, or give it its own with ad.primitive"
+        ) from error
 
 
 def _single_numbers(inputs: Any) -> list[Any] | None:
