@@ -58,3 +58,26 @@ def test_a_mask_that_is_stored_among_floats_becomes_floats(f, compile):
 def test_a_result_keeps_its_dtype(f, compile, no_fallback):
     result, expected = compile(f)(X), f(X)
     assert (result.dtype.kind, result.tolist()) == (expected.dtype.kind, expected.tolist())
+
+
+@pytest.mark.parametrize(
+    "is_image",
+    [
+        lambda a: a.dtype == np.uint8,
+        lambda a: a.dtype.kind == "u",
+        lambda a: a.dtype in (np.uint8, np.uint16),
+        lambda a: np.issubdtype(a.dtype, np.integer),
+    ],
+)
+def test_a_test_of_the_dtype_is_refused(is_image):
+    with pytest.raises(ad.TraceError, match="dtype"):
+        ad.compile(lambda a: a / 255 if is_image(a) else a)(np.array([3, 5], np.uint8))
+
+
+def test_a_dtype_may_be_passed_on():
+    def f(x):
+        out = np.zeros(2, dtype=x.dtype)
+        out[0] = x[0]
+        return out
+
+    assert ad.compile(f)(X).tolist() == [1.5, 0]

@@ -170,6 +170,7 @@ def _stand_ins(
             return value
         if not isinstance(thing, np.ndarray):
             return Plain(tracer, tape.sources(1, source)[0], _kind_of(np.asarray(thing).dtype))
+        tracer.outside.require_no_test_of_dtype()
         nodes, kinds = tape.sources(thing.size, source), itertools.repeat(_kind_of(thing.dtype))
         numbers = map(Plain, itertools.repeat(tracer), nodes, kinds)
         array = array_of(numbers, thing.shape)

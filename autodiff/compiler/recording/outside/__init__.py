@@ -56,6 +56,14 @@ class Outside:
         values = list(values)
         return len(set(values)) < len(values) or not self._walk.values.isdisjoint(values)
 
+    def require_no_test_of_dtype(self) -> None:
+        """Refuse code that would see that an array's stand-in holds objects."""
+        if code := self._walk.dtype_tester:
+            raise TraceError(
+                f"{code.co_filename}, line {code.co_firstlineno}: {code.co_name} tests an array's "
+                "dtype, which cannot be compiled: convert the array outside, and pass that in"
+            )
+
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         """Refuse code that changes anything here, or prints, or the like, and undo its changes."""

@@ -44,6 +44,7 @@ class Names(NamedTuple):
     reflects: bool
     bypasses: bool  # Whether it reads or sets `.primal` or `.adjoint`
     identifies: bool  # Whether it can tell two objects apart, as by `is` or `in`
+    tests_dtype: bool  # Whether it looks at an array's dtype, and does not only pass it on
 
 
 @functools.lru_cache(maxsize=4096)
@@ -70,6 +71,10 @@ def names_in(code: types.CodeType) -> Names:
     bypasses = not attributes.isdisjoint(["primal", "adjoint"])
     identifies = any(itertools.starmap(_tests_identity, itertools.pairwise(steps)))
     identifies |= not BY_IDENTITY.isdisjoint(code.co_names)
+    tests_dtype = "issubdtype" in code.co_names or any(
+        step.argval == "dtype" and step.opname == "LOAD_ATTR" and _is_tested(steps[i + 1 :])
+        for i, step in enumerate(steps)
+    )
     if {"repr", "str", "format"}.intersection(code.co_names):
         attributes.add("__repr__")
     if {"type", "__class__"}.intersection(code.co_names):  # As in type(self)(...)
@@ -84,13 +89,22 @@ def names_in(code: types.CodeType) -> Names:
         reflects |= inner.reflects
         bypasses |= inner.bypasses
         identifies |= inner.identifies
+        tests_dtype |= inner.tests_dtype
     named = tuple(dict.fromkeys(variables))
-    return Names(named, frozenset(attributes), tuple(imports), reflects, bypasses, identifies)
+    return Names(
+        named, frozenset(attributes), tuple(imports), reflects, bypasses, identifies, tests_dtype
+    )
 
 
 def _tests_identity(before: dis.Instruction, step: dis.Instruction) -> bool:
     """Whether this step is an `is` or an `in`, other than with a constant such as None."""
     return step.opname in ("IS_OP", "CONTAINS_OP") and before.opname != "LOAD_CONST"
+
+
+def _is_tested(steps: list[dis.Instruction]) -> bool:
+    """Whether the steps after `x.dtype` are as in `x.dtype.kind` or `x.dtype == np.uint8`."""
+    use = next(step for step in steps if not step.opname.startswith(("LOAD_", "BUILD_")))
+    return steps[0].opname == "LOAD_ATTR" or use.opname in ("COMPARE_OP", "CONTAINS_OP", "IS_OP")
 
 
 def _passes_a_constant(steps: list[dis.Instruction]) -> bool:

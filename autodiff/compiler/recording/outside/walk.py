@@ -85,6 +85,7 @@ class Walk:
         names: The attributes that the user's code names.
         not_imported: Modules that some code imports, but has not yet.
         identifies: Whether the user's code can tell one Value from another of the same number.
+        dtype_tester: Some code of the user's that looks at an array's dtype, if any does.
         may_do_io: Whether a forbidden call is within reach.
         objection: Why the roots cannot be traced at all, if so.
     """
@@ -98,6 +99,7 @@ class Walk:
         self.names: set[str] = set()
         self.not_imported: list[str] = []
         self.calls_libraries = self.may_do_io = self.identifies = False
+        self.dtype_tester: types.CodeType | None = None
         self.objection: str | None = None
         self._nn_names: set[str] = set()
         self._reflects = self._seeks_leaves = False
@@ -253,6 +255,7 @@ class Walk:
         self.names |= names.attributes
         self._reflects |= names.reflects
         self.identifies |= names.identifies
+        self.dtype_tester = self.dtype_tester or (code if names.tests_dtype else None)
         self._bypasser = self._bypasser or (code if names.bypasses else None)
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             if getattr(function, name):
