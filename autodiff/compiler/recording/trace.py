@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -94,10 +94,12 @@ class Trace:
         """Whether a call changes anything."""
         return bool(self.draws) or any(state.new is not None for state in self.program.state)
 
-    def content(self) -> Hashable:
+    def content(self) -> tuple[object, ...]:
         """What two traces have in common if they are the same program."""
         tape = self.program.groups.tape
-        return tuple(tape.operands), tuple(tape.constants.items()), tuple(self.program.outputs)
+        names = tuple(getattr(op, "name", type(op)) for op in tape.ops)
+        constants, outputs = tuple(tape.constants.items()), tuple(self.program.outputs)
+        return names, tuple(tape.operands), constants, outputs
 
 
 @without_collecting()
