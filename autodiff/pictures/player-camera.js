@@ -1,6 +1,7 @@
 // The part of the graph that is in view. It follows the step, and can be dragged and zoomed.
 const makeCamera = (svg) => {
   const READABLE = 1.25; // Pixels to a unit of the drawing, whose smallest text is 10 units.
+  const NEARLY = 0.88; // A drawing that fits at this share of that is better seen whole.
   const LARGEST = 1.9;
   const MARGIN = 8;
   const drawing = svg.querySelector("g.graph");
@@ -40,7 +41,8 @@ const makeCamera = (svg) => {
   const follow = (node, neighbours) => {
     if (!svg.clientWidth || !svg.clientHeight) return; // A notebook has hidden this output.
     whole ??= boxAround([...drawing.querySelectorAll("path, polygon")]);
-    const readable = Math.min(READABLE, scaleToFit(boxAround([node])));
+    const fitsWhole = scaleToFit(whole) >= NEARLY * READABLE;
+    const readable = Math.min(READABLE, scaleToFit(fitsWhole ? whole : boxAround([node])));
     scale = chosenScale ?? clamp(scaleToFit(whole), readable, LARGEST);
     const near = boxAround([node, ...neighbours]);
     const tooTall = near[1][1] - near[1][0] > pixels()[1] / scale;
