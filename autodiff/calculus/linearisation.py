@@ -15,6 +15,7 @@ from autodiff.core import sweeps
 from autodiff.core.backstage import faults
 from autodiff.core.backstage.coercion import Number, number_in
 from autodiff.core.backstage.copying import inside_a_transform
+from autodiff.core.backstage.identity import IdentityList
 from autodiff.core.backstage.node import next_index, operands_of
 from autodiff.core.backstage.shortcuts import ancestors, reverse_sweep
 from autodiff.core.sweeps import STILL, forward_sweep, seed
@@ -40,6 +41,8 @@ class Linearisation:
         self.nested = bool(graph) and graph[0].index < start  # The oldest comes first.
         if self.nested:
             twins = rederive(graph, arguments, _partials_as_values)
+            if IdentityList in map(type, args) and twins.keys().isdisjoint(self.results):
+                _require_unused(numbers, self.results)
             self.inputs = [twins[node] for node in arguments]
             self.outputs = [twins.setdefault(node, Value.from_parts(0.0)) for node in self.results]
             self.nodes = list(twins.values())
@@ -142,6 +145,16 @@ def rederive(
                 twins[node] = Value.from_parts(node.primal, node.op, operands, parents, partials)
                 twins[node].label = node.label
     return twins
+
+
+def _require_unused(parameters: list[Any], results: list[Value]) -> None:
+    """Refuse a function that ignores the parameters that it gets, but reads them from the model."""
+    given = ancestors(x for x in parameters if isinstance(x, Value))
+    if not set(given).isdisjoint(ancestors(results)):
+        raise TypeError(
+            "the function does not use the list of parameters that it is given, so this "
+            "derivative would be 0: call loss.backward(), and read each parameter's .grad"
+        )
 
 
 def _partials_as_values(node: Value, positions: list[int]) -> list[Any]:

@@ -9,6 +9,7 @@ import pytest
 import scipy.optimize
 
 import autodiff as ad
+import nn
 from autodiff import Value
 from tests.programs import central_differences, random_program
 
@@ -177,3 +178,12 @@ def test_an_array_on_the_side_comes_back_as_floats_though_nothing_was_stored_in_
 
     _, (zeros, doubled, others) = ad.grad(f, has_aux=True)(np.ones(2))
     assert (zeros.dtype, doubled.dtype, others.tolist()) == (float, float, ["a", None])
+
+
+@pytest.mark.parametrize("transform", [ad.grad, ad.jacobian, ad.hessian])
+def test_a_loss_that_ignores_the_parameters_that_it_is_given_is_refused(transform):
+    model = nn.Neuron(2, "tanh", rng=0)
+    with pytest.raises(TypeError, match="backward"):
+        transform(lambda _: model([3, 4]))(model.parameters())
+    assert np.any(transform(lambda ps: ad.dot(ps, ps))(model.parameters()))
+    assert not np.any(ad.hessian(ad.sum)(model.parameters()))
