@@ -140,7 +140,8 @@ def like(container: Any, parts: list[Any]) -> Any:
     if not isinstance(container, dict):
         return Structure(type(container)).holding(parts)
     twin = copy.copy(container)
-    twin.update(dict(zip(container, parts, strict=True)))
+    for key, part in zip(container, parts, strict=True):  # A Counter's `update` would add.
+        twin[key] = part
     return twin
 
 

@@ -1,5 +1,7 @@
 """True and false, and whole numbers, stay what they are to NumPy."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -81,3 +83,9 @@ def test_a_dtype_may_be_passed_on():
         return out
 
     assert ad.compile(f)(X).tolist() == [1.5, 0]
+
+
+def test_a_counter_keeps_its_counts(compile):
+    counts = Counter("aab")
+    assert compile(lambda counts: (counts["a"] * 1.5, counts))(counts) == (3, counts)
+    assert ad.grad(lambda x: (x, counts), has_aux=True)(1.0) == (1, {"a": 2, "b": 1})
