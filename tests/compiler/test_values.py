@@ -71,9 +71,7 @@ W, B = ad.Value(2.0, "w"), ad.Value(3.0, "b")
 FROZEN = ad.IdentityList([B])
 TESTS = [
     lambda p: p is not B,
-    lambda p: p not in FROZEN,
     lambda p: id(p) != id(B),
-    lambda p: FROZEN.count(p) == 0,
 ]
 
 
@@ -91,6 +89,28 @@ def test_an_argument_or_a_row_is_the_very_value_that_it_is(is_free):
 
     fast = ad.compile(as_arguments)
     assert [fast([W, ad.Value(3.0)]), fast([W, B]), *ad.compile(as_rows)()] == [13, 4, 4, 4]
+
+
+@pytest.mark.parametrize("count", [lambda ps: sum(p in FROZEN for p in ps), lambda ps: ps.count(B)])
+def test_a_search_for_a_value_that_changes_is_refused(count):
+    parameters = ad.IdentityList([W, B])
+    with pytest.raises(ad.TraceError, match="looks for a Value.*static="):
+        ad.compile(count)(parameters)
+    assert ad.compile(count, static="ps")(parameters) == 1
+
+
+def test_a_search_for_anything_else_compiles(no_fallback):
+    options = {"square": True}
+    assert ad.compile(lambda p: p * W if "square" in options else p)(W).data == 4
+
+
+def test_a_leaf_can_be_told_from_a_result():
+    def doubled(p):
+        return 2 * p.data if p.op is None else p.data
+
+    values = [W, W + 1]
+    assert list(map(ad.compile(doubled), values)) == [4, 3]
+    assert ad.compile(lambda: ad.map(doubled, values))() == [4, 3]
 
 
 def test_one_value_given_twice_is_one_value():

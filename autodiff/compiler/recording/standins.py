@@ -15,6 +15,7 @@ from autodiff.core import catalogue
 from autodiff.core.backstage import seam
 from autodiff.core.backstage.coercion import as_float, is_number
 from autodiff.core.backstage.comparing import COMPARISONS
+from autodiff.core.backstage.identity import STAND_IN
 from autodiff.core.operation import Operation
 from autodiff.core.scalar import Scalar
 from autodiff.core.value import Value
@@ -134,6 +135,7 @@ class Argument(Value):
     """A Value that is another at each call, or on each turn: it has no one label, and is no key."""
 
     __slots__ = ("_label",)
+    stands_in = True  # For an IdentityList, which would never find it
 
     @property
     def label(self) -> str:
@@ -153,7 +155,7 @@ class Argument(Value):
 
 def _refuse_to_users(deed: str) -> None:
     if is_users(sys._getframe(2).f_code.co_filename):
-        refuse(deed, "name its argument in static=, use Python's for, or choose with ad.where")
+        refuse(deed, STAND_IN)
 
 
 def _in_place(op: Operation) -> Callable[[Vector, Any], Vector]:

@@ -5,7 +5,11 @@ import sys
 from collections.abc import Iterable
 from typing import Any, Self, SupportsIndex, TypeVar
 
+from autodiff.core.backstage import seam
+
 T = TypeVar("T")
+
+STAND_IN = "name its argument in static=, use Python's for, or choose with ad.where"
 
 
 def _key(thing: Any) -> Any:
@@ -32,6 +36,8 @@ class _ByIdentity:
         return list(self._keys_like(thing)).count(_key(thing))
 
     def _keys_like(self: Any, thing: object) -> Iterable[Any]:
+        if seam.observer.get() and any(hasattr(type(x), "stands_in") for x in (thing, *self)):
+            seam.look("looks for a Value that changes in a list", STAND_IN)
         return map(_key if isinstance(thing, numbers.Real) else id, self)  # id is far quicker.
 
 

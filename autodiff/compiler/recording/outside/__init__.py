@@ -50,7 +50,9 @@ class Outside:
         return id(thing) in self._walk.reached
 
     def could_recognise(self, values: Iterable[Value]) -> bool:
-        """Whether code here could tell these Values from stand-ins, as by `p is bias`."""
+        """Whether code here could tell these Values from stand-ins, by `is` or by `.op`."""
+        if not self._walk.names.isdisjoint(["op", "parents", "operands"]):
+            return next(iter(values), None) is not None
         if not self._walk.identifies:
             return False
         values = list(values)

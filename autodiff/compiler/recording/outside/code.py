@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from autodiff.core.value import Value
 
 REFLECTION = {"vars", "__dict__", "dir", "globals", "eval", "exec", "__getattribute__"}
-BY_IDENTITY = {"id", "is_", "is_not", "index", "count", "remove"}
+BY_IDENTITY = {"id", "is_", "is_not"}
 BY_NAME = {"getattr", "hasattr", "setattr", "delattr"}
 
 # Libraries whose functions keep no state, and do no input or output
@@ -43,7 +43,7 @@ class Names(NamedTuple):
     imports: tuple[tuple[str, int], ...]  # A module, and the number of dots before it
     reflects: bool
     bypasses: bool  # Whether it reads or sets `.primal` or `.adjoint`
-    identifies: bool  # Whether it can tell two objects apart, as by `is` or `in`
+    identifies: bool  # Whether it can tell two objects apart, as by `is`
     tests_dtype: bool  # Whether it looks at an array's dtype, and does not only pass it on
 
 
@@ -97,8 +97,8 @@ def names_in(code: types.CodeType) -> Names:
 
 
 def _tests_identity(before: dis.Instruction, step: dis.Instruction) -> bool:
-    """Whether this step is an `is` or an `in`, other than with a constant such as None."""
-    return step.opname in ("IS_OP", "CONTAINS_OP") and before.opname != "LOAD_CONST"
+    """Whether this step is an `is`, other than with a constant such as None."""
+    return step.opname == "IS_OP" and before.opname != "LOAD_CONST"
 
 
 def _is_tested(steps: list[dis.Instruction]) -> bool:
