@@ -15,6 +15,7 @@ X = np.array([1.5, -2.0, 3.0, 0.0])
     [
         lambda x: (x > 0) + (x > 2),
         lambda x: (x > 0) * (x < 2) + (x < 2),
+        lambda x: np.maximum(x > 0, x > 2) + (x > 0),
         lambda x: (x > 0) + 1.0 * (x > 2),
         lambda x: ((x > 0) | (x > 2)) & ~(x == 3),
         lambda x: np.greater(x, np.float64(0)) + np.array([True, True, False, False]),
@@ -66,6 +67,7 @@ def test_a_result_keeps_its_dtype(f, compile, no_fallback):
     "is_image",
     [
         lambda a: a.dtype == np.uint8,
+        lambda a: (kind := a.dtype) and kind == np.uint8,
         lambda a: a.dtype.kind == "u",
         lambda a: a.dtype in (np.uint8, np.uint16),
         lambda a: np.issubdtype(a.dtype, np.integer),

@@ -25,6 +25,7 @@ from autodiff.functions.overloads.ufuncs import ON_NUMBERS
 
 _WHOLE = "add sub mul neg abs mod floordiv"
 KEEPS_INTEGERS = {catalogue.OPERATIONS[name] for name in _WHOLE.split()}
+KEEPS_MASKS = {catalogue.add, catalogue.mul, catalogue.maximum, catalogue.minimum}
 
 
 def refuse(deed: str, way_out: str) -> NoReturn:
@@ -193,7 +194,7 @@ class Vector(StandIn):
         are_masks = all(isinstance(x, Vector) and x.is_mask for x in operands)
         if are_masks and op is catalogue.add:  # To NumPy, True + True is True.
             node = self.tracer.tape.apply(catalogue.maximum, *nodes)
-        is_mask = op in COMPARISONS or (are_masks and op in (catalogue.add, catalogue.mul))
+        is_mask = op in COMPARISONS or (are_masks and op in KEEPS_MASKS)
         return Vector(self.tracer, node, self.size, is_mask)
 
     def _may_be_comparison(self) -> bool:

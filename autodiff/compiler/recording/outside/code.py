@@ -72,7 +72,7 @@ def names_in(code: types.CodeType) -> Names:
     identifies = any(itertools.starmap(_tests_identity, itertools.pairwise(steps)))
     identifies |= not BY_IDENTITY.isdisjoint(code.co_names)
     tests_dtype = "issubdtype" in code.co_names or any(
-        step.argval == "dtype" and step.opname == "LOAD_ATTR" and _is_tested(steps[i + 1 :])
+        step.argval == "dtype" and step.opname == "LOAD_ATTR" and not _is_passed_on(steps[i + 1 :])
         for i, step in enumerate(steps)
     )
     if {"repr", "str", "format"}.intersection(code.co_names):
@@ -101,10 +101,10 @@ def _tests_identity(before: dis.Instruction, step: dis.Instruction) -> bool:
     return step.opname == "IS_OP" and before.opname != "LOAD_CONST"
 
 
-def _is_tested(steps: list[dis.Instruction]) -> bool:
-    """Whether the steps after `x.dtype` are as in `x.dtype.kind` or `x.dtype == np.uint8`."""
-    use = next(step for step in steps if not step.opname.startswith(("LOAD_", "BUILD_")))
-    return steps[0].opname == "LOAD_ATTR" or use.opname in ("COMPARE_OP", "CONTAINS_OP", "IS_OP")
+def _is_passed_on(steps: list[dis.Instruction]) -> bool:
+    """Whether the steps after `x.dtype` only give it to a call, as in `np.zeros(n, x.dtype)`."""
+    use = next(step for step in steps if not step.opname.startswith("LOAD_"))
+    return steps[0].opname != "LOAD_ATTR" and use.opname.startswith(("KW_NAMES", "PRECALL", "CALL"))
 
 
 def _passes_a_constant(steps: list[dis.Instruction]) -> bool:
