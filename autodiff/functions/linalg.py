@@ -16,6 +16,7 @@ from autodiff.core import catalogue
 from autodiff.core.backstage.coercion import Number, as_float, bare
 from autodiff.errors import DomainError
 from autodiff.functions import many
+from autodiff.functions.lockstep import Batch
 from autodiff.functions.tracer import current_tracer, is_known
 
 Matrix = list[list[Any]]
@@ -315,5 +316,6 @@ def _each(function: Callable[..., Any], shape: tuple[int, ...], *stacks: Any) ->
     for index in np.ndindex(leading) if results.size else ():
         results[index] = function(*(stack[index].tolist() for stack in spread))
     if tracer := current_tracer():  # People call these in a `try`, only to see whether they fail.
-        tracer.insist_on(many.sum([bare(x) for x in results.flat]))
+        total = many.sum([bare(x) for x in results.flat])
+        tracer.insist_on(total.mean() if isinstance(total, Batch) else total)
     return results[()]

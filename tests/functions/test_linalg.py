@@ -248,3 +248,9 @@ def test_compiled_code_fails_though_it_drops_the_result(function):
     good, bad = np.array([[2.0, 1], [1, 2]]), np.ones((2, 2))
     fast, on_each = ad.compile(succeeds), ad.compile(lambda stack: ad.map(succeeds, stack))
     assert (fast(good), fast(bad), on_each(np.stack([good, bad]))) == (1, 0, [1, 0])
+
+
+def test_a_batch_of_matrices_compiles():
+    stack = np.array([[[2.0, 1], [1, 2]], [[0, 1], [3, 4]]])
+    fast = ad.compile(lambda stack: ad.lockstep(np.linalg.det, stack))
+    assert fast(stack) == pytest.approx(np.linalg.det(stack))
