@@ -255,5 +255,5 @@ def test_a_carry_that_is_changed_in_place_is_refused():
         carry[0] += 1.0
         return carry, carry  # Uncompiled, every y is this one list.
 
-    with pytest.raises(ad.TraceError, match="changes the carry"):
+    with pytest.raises(ad.TraceError, match="changes its carry in place"):
         ad.compile(lambda x: ad.scan(body, [x], length=3))(0.0)

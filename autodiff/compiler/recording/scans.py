@@ -80,9 +80,12 @@ def _trace_body(
         ]
         for inside in filter(loops.is_value, carries):
             tracer.turns[inside] = Carried(axis, None, None)  # The body will tell the rest.
-        carry = structure.rebuild(carries)
-        with Outside({"x": x, "the carry": carry}).watching():
-            carry, y = carry_and_y(f(carry, x))
+        given = structure.rebuild(carries)
+        with Outside({"x": x}).watching():
+            carry, y = carry_and_y(f(given, x))
+        if list(map(id, loops.numbers_in(given)[0])) != list(map(id, carries)):
+            # Uncompiled, that would also change the first carry, and every y that holds it.
+            refuse("scans with a body that changes its carry in place", "make a new one: c = c + 1")
         following, shape = loops.numbers_in(carry)
         if shape is None or not (shape == structure or shape.shape == structure.shape is not None):
             refuse(
