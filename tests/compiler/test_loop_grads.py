@@ -43,8 +43,17 @@ def normalised(w, xs):
     return [v for row in rows for v in row]
 
 
+def the_same_on_every_turn(w, xs):
+    rows = ad.map(lambda x: (w, s := w.exp(), x / s * w), xs)
+    return [v for row in rows for v in row]
+
+
+def from_a_leaf(w, xs):
+    return ad.scan(lambda h, x: (h * x * w, h), w, xs)[1]
+
+
 LOOPS = [recurrent, used_again_in_the_body, the_carry_as_it_comes_in, carries_that_change_places]
-LOOPS += [passed_through, nested, normalised]
+LOOPS += [passed_through, nested, normalised, the_same_on_every_turn, from_a_leaf]
 XS = [0.3, -0.7, 1.1, 0.5]
 
 
@@ -91,3 +100,9 @@ def test_what_a_body_cannot_do_with_a_gradient_is_refused(body):
     leaves = [ad.Value(1.0), ad.Value(2.0)]
     with pytest.raises(ad.TraceError, match="Python's for"):
         ad.compile(lambda: ad.scan(body, leaves[0], leaves))()
+
+
+def test_a_leaf_that_passes_through_a_loop_is_that_leaf(compile):
+    leaves = [ad.Value(1.0), ad.Value(2.0)]
+    rows = compile(lambda: ad.map(lambda x: (x, x * x), leaves))()
+    assert rows[0][0] is leaves[0] and rows[1][0] is leaves[1]

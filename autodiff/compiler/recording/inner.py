@@ -4,7 +4,7 @@ The tape merges nodes, so such a Value has an adjoint of its own only if it is k
 start. A trace notes the Values that should have been, and the function is traced once more.
 """
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 
 from autodiff.compiler.tape import Tape
 from autodiff.compiler.tape_ops import leaf, watched
@@ -19,8 +19,10 @@ class InnerGrads:
         missed: The ages of the Values that should have been, and were not.
     """
 
-    def __init__(self, tape: Tape, start: int, ages: Set[int]) -> None:
-        self._tape, self._start = tape, start
+    def __init__(
+        self, tape: Tape, start: int, ages: Set[int], axes_around: Callable[[Value], int]
+    ) -> None:
+        self._tape, self._start, self._axes_around = tape, start, axes_around
         self._indexes = {start + age for age in ages}
         self.nodes: dict[Value, int] = {}
         self.missed: set[int] = set()
@@ -35,7 +37,7 @@ class InnerGrads:
     def keep_apart(self, value: Value, node: int) -> int:
         """A node for this Value alone, if it needs one, in place of the node that computes it."""
         if value.index in self._indexes:
-            node = self.nodes[value] = self._tape.alias(watched, node)
+            node = self.nodes[value] = self._tape.alias(watched, node, self._axes_around(value))
         return node
 
     def require_apart(self, values: Iterable[Value]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.outside.code import is_users_value
 from autodiff.compiler.recording.standins import Argument, Plain, refuse
-from autodiff.compiler.recording.turns import Entered, Left
+from autodiff.compiler.recording.turns import Entered, Left, Shared
 from autodiff.compiler.tape_ops import Nodes, Source
 from autodiff.core.backstage.node import next_index
 from autodiff.core.value import Value
@@ -28,10 +29,11 @@ Table = tuple[Structure, Sequence[Sequence[Any]]]
 
 @dataclass
 class Loop:
-    """A loop whose body is running: its axis, and the index of the first Value made in it."""
+    """A loop's axis, and the indexes between which its body made Values."""
 
     axis: int
     start: int
+    stop: float = math.inf
 
 
 @dataclass
@@ -140,7 +142,8 @@ def open_axes(tracer: Any) -> int:
 def body(tracer: Any, outside: Outside, axis: int) -> Iterator[int]:
     """Open a loop along an axis."""
     count, first_draw = tracer.tape.sizes[axis], len(tracer.draws)
-    tracer.loops.append(Loop(axis, next_index()))
+    tracer.loops.append(loop := Loop(axis, next_index()))
+    tracer.every_loop.append(loop)
     try:
         with outside.watching():
             yield axis
@@ -149,7 +152,7 @@ def body(tracer: Any, outside: Outside, axis: int) -> Iterator[int]:
             draw.nodes = draw.nodes[..., 0, :]
         raise
     finally:
-        tracer.loops.pop()
+        tracer.loops.pop().stop = next_index()
     if draws := tracer.draws[first_draw:]:  # A turn takes all of its numbers before the next does.
         nodes = np.concatenate([draw.nodes for draw in draws], axis=-1)
         how = [pair for draw in draws for pair in draw.how] * count
@@ -241,8 +244,7 @@ def leaving(tracer: Any, axis: int, result: Any, also: Sequence[Value] = ()) -> 
             columns.append(map(Plain, itertools.repeat(tracer), turns, itertools.repeat(x.kind)))
         elif isinstance(x, Value):
             columns.append([tracer.given(node, [x, *also]) for node in turns])
-            if tracer.tape.domains[whole] & axis or x in tracer.turns:
-                tracer.turns.update((y, Left(axis, x, i)) for i, y in enumerate(columns[-1]))
+            _link(tracer, axis, x, whole, columns[-1])
         else:
             columns.append([x] * count)
     if structure is NUMBER:
@@ -250,3 +252,13 @@ def leaving(tracer: Any, axis: int, result: Any, also: Sequence[Value] = ()) -> 
     return [
         structure.rebuild(row) for row in (zip(*columns, strict=True) if columns else [()] * count)
     ]
+
+
+def _link(tracer: Any, axis: int, inside: Value, node: int, results: list[Value]) -> None:
+    """Note what a loop's results stand for, given the body's Value and its node."""
+    is_made_here = tracer.axes_around(inside) & axis
+    varies = tracer.tape.domains[node] & axis or tracer.turns.is_stand_in(inside, axis)
+    if varies or (is_made_here and inside.op):
+        tracer.turns.update((x, Left(axis, inside, turn)) for turn, x in enumerate(results))
+    elif not is_made_here:
+        tracer.turns.update(dict.fromkeys(results, Shared(inside)))

@@ -13,6 +13,7 @@ import numpy as np
 from autodiff.arrays.array import array_of
 from autodiff.compiler.recording.arguments import BY_VALUE
 from autodiff.compiler.recording.standins import Plain, Vector, refuse
+from autodiff.compiler.recording.turns import Turns
 from autodiff.core.value import Value
 from autodiff.functions.rows import Rows
 from autodiff.functions.structure import like
@@ -30,10 +31,10 @@ class Results:
         make: What puts a result together again.
     """
 
-    def __init__(self, result: Any, is_outside: Callable[[Any], bool]) -> None:
+    def __init__(self, result: Any, is_outside: Callable[[Any], bool], turns: Turns) -> None:
         self.plain: list[Plain] = []
         self.values: dict[Value, int] = {}
-        self._is_outside = is_outside
+        self._is_outside, self._turns = is_outside, turns
         self.make = self._maker(result)
 
     def _maker(self, thing: Any) -> Maker:
@@ -45,7 +46,7 @@ class Results:
                 return lambda numbers, _: numbers.item(start)
             return lambda numbers, _: convert(numbers.item(start))
         if isinstance(thing, Value):
-            position = self.values.setdefault(thing, len(self.values))
+            position = self.values.setdefault(self._turns.itself(thing), len(self.values))
             return lambda _, values: values[position]
         if kind is Vector:
             return self._array_maker(list(thing), (len(thing),))
@@ -81,7 +82,7 @@ class Results:
             first, second = makers
             return lambda numbers, values: (first(numbers, values), second(numbers, values))
         if type(thing) is list and all(isinstance(part, Value) for part in parts):
-            positions = [self.values[part] for part in parts]
+            positions = [self.values[self._turns.itself(part)] for part in parts]
             return lambda _, values: [values[position] for position in positions]
         empty = like(thing, [None] * len(parts))  # So that no stand-in is kept alive
         return lambda numbers, values: like(empty, [make(numbers, values) for make in makers])

@@ -198,7 +198,7 @@ def _finish(tracer: Tracer, inputs: list[Any], values: list[Argument], result: A
     def reference(value: Value) -> Reference:
         return positions[value] if type(value) is Argument else value
 
-    results = Results(result, tracer.outside.__contains__)
+    results = Results(result, tracer.outside.__contains__, tracer.turns)
     new = sorted((x for x in results.values if not ledger.is_outside(x)), key=by_index)
     graph = shortcuts.ancestors([parent for x in new for parent in x.parents], tracer.start)
     outputs, made = _outputs(tracer, results, new, graph)

@@ -24,7 +24,7 @@ from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.scans import trace_scan
 from autodiff.compiler.recording.standins import Plain, StandIn, Vector, refuse
 from autodiff.compiler.recording.tables import Tables
-from autodiff.compiler.recording.turns import Entered, Left, Turns, on_turns
+from autodiff.compiler.recording.turns import Entered, Turns, on_turns
 from autodiff.compiler.recording.writer import Writer
 from autodiff.compiler.refusal import refusal
 from autodiff.compiler.tape import Tape
@@ -51,7 +51,7 @@ class Tracer:
         draws: The random numbers that it takes, in order.
         checked: Nodes that must be finite, though nothing may read them.
         order: The leaves that it read in bulk, in the order in which it did.
-        loops: The axes of the loops whose body is running.
+        loops, every_loop: The loops whose body is running, and all that there have been.
         turns: What the Values that go into loops, and come out of them, stand for.
         computed: The Values from outside, or among the arguments, that are no leaves.
         needs_plain_numbers: Whether it would go otherwise with Values for its plain arguments.
@@ -64,13 +64,14 @@ class Tracer:
         self.groups = Groups(self.tape)
         self.ledger = Ledger(self.tape, self.start)
         self.buffers = Buffers(self)
-        self.inner_grads = InnerGrads(self.tape, self.start, apart)
+        self.inner_grads = InnerGrads(self.tape, self.start, apart, self.axes_around)
         self.writer = Writer(self.tape, self.ledger, self.inner_grads)
         self._picked: set[Value] = set()
         self.draws: list[loops.Draw] = []
         self.checked: list[int] = []
         self.order: list[Value] = []
         self.loops: list[loops.Loop] = []
+        self.every_loop: list[loops.Loop] = []
         self.turns = Turns()
         self.computed: set[Value] = set()
         self.needs_plain_numbers = False
@@ -215,13 +216,17 @@ class Tracer:
         return on_turns(self.tape, self.inner_grads.read(origin), turns)
 
     def _set_grad(self, value: Value, node: int) -> None:
-        origin, turns = self.turns.origin(value)
-        if self.loops and value in self.turns and not isinstance(self.turns[value], Left):
+        if self.turns.is_stand_in(value):
             self.require_outside_loops(0)
-        if loops.is_value(origin) and self._is_in_ledger(origin) and not turns:
-            self.ledger.grad[origin] = node
+        value = self.turns.itself(value)
+        if self._is_in_ledger(value):
+            self.ledger.grad[value] = node
         else:
             self.inner_grads.write(value, node)
+
+    def axes_around(self, value: Value) -> int:
+        """The axes of the loops in whose body a Value was made."""
+        return sum(loop.axis for loop in self.every_loop if loop.start < value.index < loop.stop)
 
     def _is_in_ledger(self, value: Value) -> bool:
         return value.op is None or self.ledger.is_outside(value)

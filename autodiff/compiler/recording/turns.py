@@ -33,7 +33,13 @@ class Left(NamedTuple):
     turn: int
 
 
-class Turns(dict[Value, Entered | Carried | Left]):
+class Shared(NamedTuple):
+    """A loop's result that the body did not make: on every turn it is this Value."""
+
+    value: Value
+
+
+class Turns(dict[Value, Entered | Carried | Left | Shared]):
     """What each such Value stands for."""
 
     def origin(self, value: Value) -> tuple[Any, dict[int, int]]:
@@ -41,7 +47,9 @@ class Turns(dict[Value, Entered | Carried | Left]):
         number: Any = value
         turns: dict[int, int] = {}
         while issubclass(type(number), Value) and (link := self.get(number)):
-            if isinstance(link, Left):
+            if isinstance(link, Shared):
+                number = link.value
+            elif isinstance(link, Left):
                 number, turns[link.axis] = link.inside, link.turn
             elif link.axis not in turns:  # The body is asking, on every turn at once.
                 break
@@ -54,6 +62,16 @@ class Turns(dict[Value, Entered | Carried | Left]):
                 number = link.following
                 turns[link.axis] -= 1
         return number, turns
+
+    def itself(self, value: Value) -> Value:
+        """The Value that only passed through a loop to become this one; or else this one."""
+        origin, turns = self.origin(value)
+        return origin if not turns and issubclass(type(origin), Value) else value
+
+    def is_stand_in(self, value: Value, axis: int | None = None) -> bool:
+        """Whether a body was given this Value: that of any loop, or of one along this axis."""
+        link = self.get(value)
+        return isinstance(link, (Entered, Carried)) and axis in (None, link.axis)
 
 
 def on_turns(tape: Tape, node: int, turns: Mapping[int, int]) -> int:
