@@ -106,3 +106,14 @@ def test_a_leaf_that_passes_through_a_loop_is_that_leaf(compile):
     leaves = [ad.Value(1.0), ad.Value(2.0)]
     rows = compile(lambda: ad.map(lambda x: (x, x * x), leaves))()
     assert rows[0][0] is leaves[0] and rows[1][0] is leaves[1]
+
+
+def test_the_gradient_of_a_turn_that_the_last_sweep_missed_is_refused():
+    def f(w):
+        rows = ad.map(lambda x: (h := w * x, h * h), XS)
+        for _, loss in rows:
+            loss.backward()
+        return rows[0][0].grad
+
+    with pytest.raises(ad.TraceError, match="second backward"):
+        ad.compile(f)(ad.Value(2.0))

@@ -4,6 +4,7 @@ The tape merges nodes, so such a Value has an adjoint of its own only if it is k
 start. A trace notes the Values that should have been, and the function is traced once more.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Set
 
 from autodiff.compiler.tape import Tape
@@ -16,6 +17,7 @@ class InnerGrads:
 
     Attributes:
         nodes: The node of each Value that is kept apart.
+        sweeps: How many sweeps have reached each of those.
         missed: The ages of the Values that should have been, and were not.
     """
 
@@ -25,6 +27,7 @@ class InnerGrads:
         self._tape, self._start, self._axes_around = tape, start, axes_around
         self._indexes = {start + age for age in ages}
         self.nodes: dict[Value, int] = {}
+        self.sweeps = Counter[Value]()
         self.missed: set[int] = set()
         self._grads: dict[Value, int] = {}
         self._known: set[Value] = set()  # Those whose `.grad` was set since the last sweep
@@ -48,6 +51,7 @@ class InnerGrads:
         """Take on the adjoints from a `backward()`."""
         reached = {value: adjoints[node] for value, node in self.nodes.items() if node in adjoints}
         self._grads.update(reached)
+        self.sweeps.update(reached.keys())
         self._known, self._newest_root = set(), max(self._newest_root, root.index)
         self.write(root, self._tape.one)
 

@@ -239,12 +239,12 @@ def leaving(tracer: Any, axis: int, result: Any, also: Sequence[Value] = ()) -> 
     tracer.nodes_of(values)
     nodes = [tracer.nodes_of([x])[0] if is_value(x) else tracer.node_of(x) for x in numbers]
     columns: list[Any] = []
-    for x, whole, turns in zip(numbers, nodes, tracer.tape.split(axis, nodes), strict=True):
+    for x, turns in zip(numbers, tracer.tape.split(axis, nodes), strict=True):
         if type(x) is Plain:
             columns.append(map(Plain, itertools.repeat(tracer), turns, itertools.repeat(x.kind)))
         elif isinstance(x, Value):
             columns.append([tracer.given(node, [x, *also]) for node in turns])
-            _link(tracer, axis, x, whole, columns[-1])
+            _link(tracer, axis, tracer.turns.itself(x), columns[-1])
         else:
             columns.append([x] * count)
     if structure is NUMBER:
@@ -254,8 +254,9 @@ def leaving(tracer: Any, axis: int, result: Any, also: Sequence[Value] = ()) -> 
     ]
 
 
-def _link(tracer: Any, axis: int, inside: Value, node: int, results: list[Value]) -> None:
-    """Note what a loop's results stand for, given the body's Value and its node."""
+def _link(tracer: Any, axis: int, inside: Value, results: list[Value]) -> None:
+    """Note what a loop's results stand for, given the body's Value."""
+    (node,) = tracer.nodes_of([inside])
     is_made_here = tracer.axes_around(inside) & axis
     varies = tracer.tape.domains[node] & axis or tracer.turns.is_stand_in(inside, axis)
     if varies or (is_made_here and inside.op):

@@ -97,6 +97,7 @@ class Tracer:
             )
         if part == "grad":
             self._require_own_grad(thing)
+            self._require_one_sweep(thing)
             return self.plain(self.grad_of(thing))
         if self._is_in_ledger(thing):
             return self.plain(self.ledger.data_of([thing])[0])
@@ -334,3 +335,12 @@ class Tracer:
         is_picked = value.op is catalogue.pick or value in self._picked
         if is_picked and not self.ledger.is_outside(value):
             refuse("uses the .grad of what ad.pick gave", "pick among the entries' .grad instead")
+
+    def _require_one_sweep(self, value: Value) -> None:
+        """A sweep sets the `.grad` of every turn. Uncompiled, it leaves those that it misses."""
+        origin, turns = self.turns.origin(value)
+        is_swept_twice = turns and loops.is_value(origin) and self.inner_grads.sweeps[origin] > 1
+        if is_swept_twice and not self.inner_grads.was_set(value):
+            refuse(
+                "reads the .grad of a loop's result after a second backward()", "use Python's for"
+            )
