@@ -52,8 +52,20 @@ def from_a_leaf(w, xs):
     return ad.scan(lambda h, x: (h * x * w, h), w, xs)[1]
 
 
+def a_carry_from_outside(w, xs):
+    (a, b), ys = ad.scan(lambda c, x: ((c[0] * c[1] * x, w), c[1]), (2 * w, 3 * w), xs)
+    return [*ys, b, a]
+
+
 LOOPS = [recurrent, used_again_in_the_body, the_carry_as_it_comes_in, carries_that_change_places]
-LOOPS += [passed_through, nested, normalised, the_same_on_every_turn, from_a_leaf]
+LOOPS += [
+    passed_through,
+    nested,
+    normalised,
+    the_same_on_every_turn,
+    from_a_leaf,
+    a_carry_from_outside,
+]
 XS = [0.3, -0.7, 1.1, 0.5]
 
 

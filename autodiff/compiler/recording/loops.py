@@ -256,10 +256,14 @@ def leaving(tracer: Any, axis: int, result: Any, also: Sequence[Value] = ()) -> 
 
 def _link(tracer: Any, axis: int, inside: Value, results: list[Value]) -> None:
     """Note what a loop's results stand for, given the body's Value."""
-    (node,) = tracer.nodes_of([inside])
-    is_made_here = tracer.axes_around(inside) & axis
-    varies = tracer.tape.domains[node] & axis or tracer.turns.is_stand_in(inside, axis)
-    if varies or (is_made_here and inside.op):
-        tracer.turns.update((x, Left(axis, inside, turn)) for turn, x in enumerate(results))
-    elif not is_made_here:
+    if is_shared(tracer, axis, inside):
         tracer.turns.update(dict.fromkeys(results, Shared(inside)))
+    elif inside.op or tracer.tape.domain_of(tracer.nodes_of([inside])) & axis:
+        # The leaves that the turns make of one same number have a single `.grad` between them.
+        tracer.turns.update((x, Left(axis, inside, turn)) for turn, x in enumerate(results))
+
+
+def is_shared(tracer: Any, axis: int, value: Value) -> bool:
+    """Whether a Value that a body has is the very same one on every turn."""
+    is_its_own = tracer.axes_around(value) & axis or tracer.turns.is_stand_in(value, axis)
+    return not (is_its_own or tracer.tape.domain_of(tracer.nodes_of([value])) & axis)

@@ -54,7 +54,9 @@ def trace_scan(tracer: Any, f: Callable[..., Any], carry: Any, steps: Sequence[A
     axis = recurrence.axis
     for first, inside, after, final in zip(numbers, carries, following, finals, strict=True):
         if loops.is_value(final):
-            tracer.turns[inside] = Carried(axis, first, after)
+            after = tracer.turns.itself(after) if loops.is_value(after) else after
+            is_shared = loops.is_value(after) and loops.is_shared(tracer, axis, after)
+            tracer.turns[inside] = Carried(axis, first, after, is_shared)
             tracer.turns[final] = Left(axis, inside, len(steps))
     return structure.rebuild(finals), loops.leaving(tracer, axis, y, whole)
 

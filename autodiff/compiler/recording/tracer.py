@@ -145,7 +145,7 @@ class Tracer:
                 "sweeps back into a Value that was computed before the call",
                 "compute that Value inside the function, or call backward() outside it",
             )
-        self.inner_grads.note_sweep(root, adjoints)
+        self.inner_grads.note_sweep(self.turns.itself(root), adjoints)
 
     def look(self, deed: str, way_out: str) -> NoReturn:
         """Refuse whatever needs a number that is not known yet."""
@@ -204,6 +204,7 @@ class Tracer:
 
     def grad_of(self, value: Value) -> int:
         """The tape's node for a Value's `.grad`, now."""
+        value = self.turns.itself(value)
         origin, turns = self.turns.origin(value)
         if not loops.is_value(origin) or self.inner_grads.was_set(value):
             origin, turns = value, {}

@@ -23,6 +23,7 @@ class Carried(NamedTuple):
     axis: int
     first: Any
     following: Any
+    is_following_shared: bool = False  # Whether that is one Value from outside the loop
 
 
 class Left(NamedTuple):
@@ -57,6 +58,9 @@ class Turns(dict[Value, Entered | Carried | Left | Shared]):
                 number = link.column[turns.pop(link.axis)]
             elif turns[link.axis] == 0 or link.following is number:
                 number = link.first
+                del turns[link.axis]
+            elif link.is_following_shared:
+                number = link.following
                 del turns[link.axis]
             else:
                 number = link.following
