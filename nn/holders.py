@@ -21,7 +21,7 @@ def held_by(thing: Any, packages: Collection[str]) -> Mapping[Any, Any]:
     A logger or a progress bar leads, in the end, to every variable of the program.
     """
     if isinstance(thing, types.FunctionType):
-        shut = _is_library(thing.__globals__.get("__name__", ""), packages)
+        shut = is_library(thing.__globals__.get("__name__", ""), packages)
         return _enclosed(thing) | ({} if shut else globals_of(thing))
     if isinstance(thing, types.MethodType):
         return {"self": thing.__self__, "function": thing.__func__}
@@ -34,7 +34,7 @@ def held_by(thing: Any, packages: Collection[str]) -> Mapping[Any, Any]:
     if isinstance(thing, (UserDict, ChainMap, types.MappingProxyType)):
         return thing
     is_record = isinstance(thing, types.SimpleNamespace) or dataclasses.is_dataclass(thing)
-    if is_record or not _is_library(type(thing).__module__, packages):
+    if is_record or not is_library(type(thing).__module__, packages):
         return attributes_of(thing)
     if callable(thing):  # A wrapper, such as np.vectorize(f) or ad.compile(f, x)
         return {name: part for name, part in attributes_of(thing).items() if callable(part)}
@@ -95,7 +95,8 @@ def slot_names(kind: type) -> list[str]:
     return [name for name, member in members if inspect.ismemberdescriptor(member)]
 
 
-def _is_library(module_name: str, packages: Collection[str]) -> bool:
+def is_library(module_name: str, packages: Collection[str]) -> bool:
+    """Whether a module is ours or an installed one, and in none of these packages."""
     package = package_of(module_name)
     return package in OURS or (package not in packages and _is_installed(package))
 

@@ -11,7 +11,7 @@ import numpy as np
 import autodiff as ad
 from autodiff import Value
 from nn.archive import Arrays, Unfit, section, text_in
-from nn.memories import KINDS, Memories
+from nn.memories import Memories
 from nn.optimisers import Optimizer
 
 ELSEWHERE = -1  # The position of a parameter that is not the model's, such as one of the loss
@@ -90,21 +90,20 @@ def _numbers_of(optimizer: Optimizer) -> Arrays:
 
 
 def _memories_of(optimizer: Optimizer) -> dict[str, str]:
-    """Its other containers, as JSON."""
-    memories, done = Memories(optimizer.params), {"params", *_numbers_of(optimizer)}
-    attributes = optimizer.__getstate__().items()
-    others = {name: x for name, x in attributes if isinstance(x, KINDS) and name not in done}
-    texts = {name: memories.as_text(name, part) for name, part in others.items()}
+    """Its other attributes that have numbers in them, as JSON."""
+    memories, done = Memories(optimizer), {"params", "_lr", *_numbers_of(optimizer)}
+    others = {name: x for name, x in optimizer.__getstate__().items() if name not in done}
+    texts = {name: memories.as_text(part) for name, part in others.items()}
     return {name: text for name, text in texts.items() if text is not None}
 
 
 def _new_memories(arrays: Arrays, optimizer: Optimizer) -> dict[str, Any]:
-    memories, attributes, new = Memories(optimizer.params), optimizer.__getstate__(), {}
+    memories, attributes, new = Memories(optimizer), optimizer.__getstate__(), {}
     for name, text in section(arrays, "resume.memory.").items():
         try:
             new[name] = memories.from_text(text.item(), attributes.get(name))
-        except (ValueError, TypeError, LookupError) as error:
-            raise Unfit(f"is damaged: its {name} does not fit the optimiser") from error
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise Unfit(f"has an optimiser whose {name} does not fit this one: {error}") from error
     return new
 
 
@@ -120,9 +119,9 @@ def _new_settings(arrays: Arrays, optimizer: Optimizer, positions: list[int]) ->
         raise Unfit("holds an optimiser of other parameters, or of these in another order")
     # What is None, or an empty container, may have become another kind of thing as it trained.
     settings, attributes = _new_memories(arrays, optimizer), optimizer.__getstate__()
-    unset = {name for name, x in attributes.items() if x is None or isinstance(x, KINDS)}
+    unset = {name for name, x in attributes.items() if x is None or isinstance(x, (list, dict))}
     odd = (saved.keys() ^ present.keys()) - unset
-    odd |= (settings.keys() - attributes.keys()) | (present.keys() - saved.keys() - settings.keys())
+    odd |= settings.keys() - attributes.keys()
     if odd:
         raise Unfit(f"holds another kind of {kind}: only one of the two has {min(odd)}")
     for name, array in saved.items():

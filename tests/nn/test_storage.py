@@ -1,6 +1,7 @@
 import os
-from collections import defaultdict, deque
+from collections import defaultdict, deque, namedtuple
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -207,6 +208,11 @@ def test_a_models_buffers_are_saved(tmp_path):
             other.load(tmp_path / "model")
 
 
+class Cooling:
+    def __init__(self, optimizer):
+        self.optimizer, self.rate = optimizer, 1.0
+
+
 class Forgetful(nn.Optimizer):
     """It keeps its memory in all the ways that people do."""
 
@@ -215,8 +221,16 @@ class Forgetful(nn.Optimizer):
         self.state, self.by_id, self.rows = defaultdict(dict), {}, []
         self.recent, self.slots = deque(maxlen=2), [None] * len(self.params)
         self.rng, self.hooks = np.random.default_rng(0), [print]
+        self.inner, self.cooling = nn.Adam(self.params), Cooling(self)
+        self.options = {"squash": np.tanh, "scale": namedtuple("Scale", "by")(0.5)}
+        self.windows = [SimpleNamespace(last=deque(maxlen=2)) for _ in self.params]
 
     def step(self):
+        self.inner.step()
+        self.cooling.rate *= 0.9
+        for p, window in zip(self.params, self.windows, strict=True):
+            window.last.append(self.options["squash"](p.grad) * self.options["scale"].by)
+            p.data -= self.cooling.optimizer.lr * self.cooling.rate * sum(window.last)
         self.rows.append(np.array([p.grad for p in self.params]))
         self.recent.append((self.rng.normal(), "noise"))
         for i, p in enumerate(self.params):
@@ -239,8 +253,9 @@ def test_an_optimiser_resumes_wherever_it_keeps_its_numbers(tmp_path):
     assert train(twin, resumed) == train(model, optimizer)
 
     rewritten(tmp_path / "model.npz", **{"resume.memory.by_id": '{"id": 99}'})
-    with pytest.raises(ValueError, match="damaged: its by_id"):
+    with pytest.raises(ValueError, match="by_id does not fit"):
         twin.load(tmp_path / "model.npz", resumed)
-    optimizer.by_id["strange"] = object()
-    with pytest.raises(TypeError, match="by_id holds <object"):
-        model.save(tmp_path / "model.npz", optimizer)
+    optimizer.by_id["late"] = print
+    model.save(tmp_path / "model.npz", optimizer)
+    with pytest.raises(ValueError, match="by_id.*__init__ did not make"):
+        twin.load(tmp_path / "model.npz", resumed)
