@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from autodiff.calculus.linearisation import leaves_for, results_of
@@ -14,7 +14,7 @@ from autodiff.core.backstage.coercion import number_in
 from autodiff.core.backstage.faults import check_tangents, describe
 from autodiff.core.backstage.shortcuts import adjoints_of, ancestors
 from autodiff.core.operation import Operation
-from autodiff.core.sweeps import forward_sweep
+from autodiff.core.sweeps import forward_sweep, tangents_of
 from autodiff.core.value import Value
 from autodiff.errors import UNDEFINED, DomainError
 from autodiff.functions.composite import Composite
@@ -24,6 +24,7 @@ TOLERANCE = 1e-6  # Relative to the slope
 ROUNDING = 1e-15  # A value's relative error; divided by the step, it is a difference's noise.
 STEPS = (1e-6, 1e-4, 1e-8, 1e-10, 1e-12)  # The first nearly always does; the rest suit odd scales.
 NEAR = 1e-9  # So close to a kink, even the small steps cross it.
+BESIDE = 1e-3  # So far past a kink, the usual steps do not.
 MOST_ROWS = 20
 
 
@@ -52,7 +53,7 @@ class GradCheck:
     """The report of `gradcheck`. It is true when the check passed, and prints as a table.
 
     Attributes:
-        rows: One per input and output.
+        rows: One per input and output, and one more for a wrong slope beside a kink.
         wrong_rules: A sentence for each operation whose rule is wrong.
         kinks: The nodes that sit on a kink, or within a step of one.
     """
@@ -123,12 +124,15 @@ def gradcheck(f: Callable[..., Any], *args: Any) -> GradCheck:
     inner_nodes = [node for node in ancestors(outputs) if node.op is not None]
     ties = {node: tied for node in inner_nodes if (tied := _tied_operands(node))}
 
-    def values_with(leaf: Value, x: float) -> list[float]:
+    def results_with(leaf: Value, x: float) -> list[Value]:
         before, leaf.data = leaf.data, x
-        try:
-            return [node.data for node in results_of(f, structure.rebuild(leaves))[0]]
+        try:  # A result may be the leaf itself, so `+` keeps what it holds now.
+            return [+node for node in results_of(f, structure.rebuild(leaves))[0]]
         finally:
             leaf.data = before
+
+    def values_with(leaf: Value, x: float) -> list[float]:
+        return [node.data for node in results_with(leaf, x)]
 
     rows, kinks = [], []
     for leaf, path in zip(leaves, paths, strict=True):
@@ -158,6 +162,8 @@ def gradcheck(f: Callable[..., Any], *args: Any) -> GradCheck:
                 kinks += crossed or [f"{name} = {leaf.data}"]
             title = f"f{output_path} in {name}" if output_path else name
             rows.append(Row(title, reverse, forward, central, verdict))
+            if verdict == "kink":  # That excuses no error close by.
+                rows += _wrong_beside(title, leaf, slopes, functools.partial(results_with, leaf))
 
     failed = any(row.verdict == "WRONG" for row in rows)
     return GradCheck(rows, _wrong_rules(inner_nodes, strict=failed), list(dict.fromkeys(kinks)))
@@ -216,6 +222,23 @@ class _Slopes:
 
     def _at(self, x: float) -> float:
         return self.f(x)[self.output]
+
+
+def _wrong_beside(
+    title: str, leaf: Value, slopes: _Slopes, results_at: Callable[[float], list[Value]]
+) -> list[Row]:
+    """A row for the slope a little past a kink, if that is wrong."""
+    beside = replace(slopes, x=slopes.x + BESIDE * max(1.0, abs(slopes.x)))
+    try:
+        result = results_at(beside.x)[slopes.output]
+        reverse = adjoints_of(result).get(leaf, 0.0)
+        forward = float(tangents_of(result, {leaf: 1.0})[result])
+    except (*UNDEFINED, IndexError):
+        return []
+    central, agrees = beside.judge(reverse, forward)
+    if agrees or math.isnan(central) or beside.turn_sharply():
+        return []
+    return [Row(f"{title}, just past the kink", reverse, forward, central, "WRONG")]
 
 
 def _size_of_terms(adjoints: dict[Value, float]) -> float:

@@ -109,3 +109,9 @@ def test_gradcheck_allows_for_terms_that_cancel(x):
 def test_a_wide_node_counts_as_the_operations_that_it_is_made_of(f, operations):
     cost = ad.count_ops(f, [3.0, 1.0, 4.0, 1.5, 9.0])
     assert cost.n_f == operations and cost.holds
+
+
+def test_a_kink_excuses_no_error_beside_it():
+    assert ad.gradcheck(lambda x: ad.relu(x) + 3 * x, 0.0).ok
+    report = ad.gradcheck(lambda x: ad.relu(x) + 3 * x.data, 0.0)
+    assert not report.ok and report.rows[-1].derivatives == pytest.approx((1, 1, 4))
