@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from autodiff.core import sweeps
 from autodiff.core.backstage import shortcuts
 from autodiff.core.value import Value
 from autodiff.errors import DomainError
@@ -30,10 +31,17 @@ class NamedGraph:
         """Each node's tangent and adjoint, as far as those sweeps have run; or else its `.grad`."""
         found = {}
         if self.root.tangent is not None:
-            found["tangent"] = {node: node.tangent or 0.0 for node in self.nodes}
+            tangents = {node: node.tangent or 0.0 for node in self.nodes}
+            found["tangent" if self._are_of_one_sweep(tangents) else ".tangent"] = tangents
         if self.root.grad:  # Other nodes may hold what is left over from another graph's sweep.
             found |= self._adjoints_and_grads()
         return found
+
+    def _are_of_one_sweep(self, tangents: dict[Value, float]) -> bool:
+        """A later sweep, of another graph that shares nodes with this one, may have set some."""
+        swept = {node: sweeps.seed(tangents[node]) for node in self.nodes if node.op is None}
+        sweeps.forward_sweep(self.nodes, swept)
+        return all(math.isclose(swept[node], tangents[node]) for node in self.nodes)
 
     def _adjoints_and_grads(self) -> dict[str, dict[Value, float]]:
         """A `.grad` passes for the adjoint only if it is that. A leaf's adds up many sweeps."""

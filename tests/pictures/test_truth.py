@@ -97,3 +97,13 @@ def test_a_step_is_drawn_with_only_what_the_sweep_has_reached():
     x1, _, f = worked_example()
     assert [ad.draw(step).dot.count(">adjoint  <") for step in ad.steps(f)] == [3, 4, 6, 6]
     assert [ad.draw(s).dot.count(">tangent  <") for s in ad.steps(f, {x1: 1})] == [3, 4, 5, 6]
+
+
+def test_tangents_from_two_sweeps_do_not_pass_for_one():
+    x, y = ad.Value(2.0), ad.Value(3.0)
+    square = x * x
+    f, g = square * 2, square + y
+    f.forward({x: 1.0})
+    assert ad.table(f).rows[0][-1] == "tangent"
+    g.forward({y: 1.0})
+    assert (ad.table(f).rows[0][-1], ad.table(g).rows[0][-1]) == (".tangent", "tangent")
