@@ -1,3 +1,4 @@
+import copy
 import math
 import pickle
 from fractions import Fraction
@@ -124,3 +125,19 @@ def test_what_the_first_release_pickled_still_opens():
     x, root, dual = pickle.loads(path.read_bytes())  # x = 3, x³ + 2x², and Dual(2, 5)
     root.backward()
     assert (root.data, x.grad, ad.exp(dual - 2).tangent) == (45, 39, 5)
+
+
+class Slotted(Value):
+    __slots__ = ("rate",)
+
+
+class Roomy(Value):
+    pass
+
+
+@pytest.mark.parametrize("kind", [Slotted, Roomy])
+def test_a_copy_keeps_the_attributes_of_a_subclass(kind):
+    weight = kind(1.0)
+    weight.rate = 0.5
+    twin = copy.deepcopy(weight)
+    assert (type(twin), twin.data, twin.rate) == (kind, 1, 0.5)

@@ -47,7 +47,16 @@ def reduce_node(node: Node) -> tuple[Any, ...]:
     fields = [getattr(node, field) for field in _FIELDS]
     if node.op is None:
         fields[_FIELDS.index("_y")] = None  # A copy has no `home` yet.
-    return _rebuild_node, (type(node), listed, earlier, *fields), getattr(node, "__dict__", None)
+    return _rebuild_node, (type(node), listed, earlier, *fields), _attributes_of(node)
+
+
+def _attributes_of(node: Node) -> Any:
+    """What a user's subclass keeps, in a dict or in slots."""
+    if type(node).__basicsize__ == Node.__basicsize__:
+        return getattr(node, "__dict__", None)
+    state: Any = object.__getstate__(node)
+    attributes, slots = state
+    return attributes, {name: x for name, x in slots.items() if name not in Node.__slots__}
 
 
 def _rebuild_node(kind: type[Node], _listed: object, _earlier: object, *fields: Any) -> Node:
