@@ -27,6 +27,7 @@ class Memories:
         self._positions = {id(parameter): i for i, parameter in enumerate(self._params)}
         self._open = {id(optimizer)}  # The objects being written, which a part may refer back to
         self._has_numbers = False
+        self._states: list[tuple[Any, dict[str, Any]]] = []
 
     def as_text(self, memory: Any) -> str | None:
         """An attribute as JSON; or None, if there is no number in it."""
@@ -37,6 +38,11 @@ class Memories:
     def from_text(self, text: str, old: Any) -> Any:
         """The attribute, in containers like the `old` one's: a defaultdict stays one."""
         return self._decoded(json.loads(text), old)
+
+    def fill_objects(self) -> None:
+        """Give the objects what `from_text` has read. The user may hold them, so they stay."""
+        for thing, state in self._states:
+            getattr(thing, "__setstate__", vars(thing).update)(state)
 
     def _encoded(self, thing: Any) -> Any:
         if thing is None or isinstance(thing, str):
@@ -96,9 +102,8 @@ class Memories:
             case {"code": _}:
                 return old
             case {"object": attributes}:
-                twin, state = copy.copy(old), self._decoded(attributes, old.__getstate__())
-                getattr(twin, "__setstate__", vars(twin).update)(state)
-                return twin
+                self._states.append((old, self._decoded(attributes, old.__getstate__())))
+                return old
         return thing
 
     def _dict(self, pairs: Any, old: dict[Any, Any]) -> dict[Any, Any]:

@@ -54,7 +54,8 @@ class Training:
     def reader(self, arrays: Arrays) -> Callable[[], None]:
         """Check that a file fits. Return the function that takes on its numbers."""
         optimizer = self._optimizer
-        settings = _new_settings(arrays, optimizer, self._positions)
+        memories = Memories(optimizer)
+        settings = _new_settings(arrays, optimizer, self._positions, memories)
         _check_schedule(arrays, optimizer)
         others = arrays.get("resume.others", np.zeros(0))
         fits = others.shape == (len(self._others.values),) and others.dtype == float
@@ -64,6 +65,7 @@ class Training:
 
         def resume() -> None:
             self._others.data = others
+            memories.fill_objects()
             for generator, state in generators:
                 generator.bit_generator.state = state
             if optimizer._lr_function is not None:
@@ -97,8 +99,8 @@ def _memories_of(optimizer: Optimizer) -> dict[str, str]:
     return {name: text for name, text in texts.items() if text is not None}
 
 
-def _new_memories(arrays: Arrays, optimizer: Optimizer) -> dict[str, Any]:
-    memories, attributes, new = Memories(optimizer), optimizer.__getstate__(), {}
+def _new_memories(arrays: Arrays, optimizer: Optimizer, memories: Memories) -> dict[str, Any]:
+    attributes, new = optimizer.__getstate__(), {}
     for name, text in section(arrays, "resume.memory.").items():
         try:
             new[name] = memories.from_text(text.item(), attributes.get(name))
@@ -107,7 +109,9 @@ def _new_memories(arrays: Arrays, optimizer: Optimizer) -> dict[str, Any]:
     return new
 
 
-def _new_settings(arrays: Arrays, optimizer: Optimizer, positions: list[int]) -> dict[str, Any]:
+def _new_settings(
+    arrays: Arrays, optimizer: Optimizer, positions: list[int], memories: Memories
+) -> dict[str, Any]:
     """The value that the file gives each of the optimiser's attributes."""
     if "optimizer" not in arrays:
         raise Unfit("holds no optimiser: load it without one, or save(path, optimizer)")
@@ -118,7 +122,7 @@ def _new_settings(arrays: Arrays, optimizer: Optimizer, positions: list[int]) ->
     if not np.array_equal(saved.pop("params", ()), positions):
         raise Unfit("holds an optimiser of other parameters, or of these in another order")
     # What is None, or an empty container, may have become another kind of thing as it trained.
-    settings, attributes = _new_memories(arrays, optimizer), optimizer.__getstate__()
+    settings, attributes = _new_memories(arrays, optimizer, memories), optimizer.__getstate__()
     unset = {name for name, x in attributes.items() if x is None or isinstance(x, (list, dict))}
     odd = (saved.keys() ^ present.keys()) - unset
     odd |= settings.keys() - attributes.keys()

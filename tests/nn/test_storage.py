@@ -249,8 +249,9 @@ def test_an_optimiser_resumes_wherever_it_keeps_its_numbers(tmp_path):
     optimizer, resumed = Forgetful(model.parameters()), Forgetful(twin.parameters())
     train(model, optimizer)
     model.save(tmp_path / "model.npz", optimizer)
+    cooling = resumed.cooling
     twin.load(tmp_path / "model.npz", resumed)
-    assert train(twin, resumed) == train(model, optimizer)
+    assert resumed.cooling is cooling and train(twin, resumed) == train(model, optimizer)
 
     rewritten(tmp_path / "model.npz", **{"resume.memory.by_id": '{"id": 99}'})
     with pytest.raises(ValueError, match="by_id does not fit"):
