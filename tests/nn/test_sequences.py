@@ -120,3 +120,14 @@ def test_the_gradient_by_step_in_lockstep():
         for compile in (False, True)
     ]
     assert flows[1].by_step == pytest.approx(flows[0].by_step) and flows[0].by_step[0] > 0
+
+
+def test_gradcheck_through_an_embedding_and_dropout():
+    model = nn.Sequential(nn.Embedding(3, 2, rng=0), nn.Dropout(0.3), nn.Layer(2, 3, None, rng=0))
+
+    def loss(_):
+        model[1].rng = np.random.default_rng(0)  # The same units drop at every call.
+        return nn.cross_entropy(model([2, 0, 2, 1]), [0, 1, 1, 2])
+
+    report = ad.gradcheck(loss, model.parameters())
+    assert report.ok and all(row.reverse for row in report.rows[4:])
