@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.outside.code import is_users_value
 from autodiff.compiler.recording.standins import Argument, Plain, refuse
-from autodiff.compiler.recording.turns import Entered, Left, Shared
+from autodiff.compiler.recording.turns import Entered
 from autodiff.compiler.tape_ops import Nodes, Source
 from autodiff.core.backstage.node import next_index
 from autodiff.core.value import Value
@@ -29,11 +28,10 @@ Table = tuple[Structure, Sequence[Sequence[Any]]]
 
 @dataclass
 class Loop:
-    """A loop's axis, and the indexes between which its body made Values."""
+    """A loop whose body is running: its axis, and the index of the first Value made in it."""
 
     axis: int
     start: int
-    stop: float = math.inf
 
 
 @dataclass
@@ -83,9 +81,9 @@ class TracedRows(Rows):
 
 def trace_map(tracer: Any, f: Callable[..., Any], xs: Sequence[Rows]) -> Rows:
     """`ad.map`. A lone row, or rows that differ in more than their numbers, take a call each."""
-    outside = outside_of(f)
+    entered = as_one_row(tracer, xs)
     rows_apart = (row for x in xs if not isinstance(x, TracedRows) for row in x)
-    if outside.could_recognise(values_among(rows_apart)) or not (entered := as_one_row(tracer, xs)):
+    if entered is None or (outside := outside_of(f)).could_recognise(values_among(rows_apart)):
         return Rows([f(*row) for row in zip(*xs, strict=True)])
     axis, rows = entered
     with body(tracer, outside, axis), Outside({"a row": rows}).watching():
@@ -142,8 +140,8 @@ def open_axes(tracer: Any) -> int:
 def body(tracer: Any, outside: Outside, axis: int) -> Iterator[int]:
     """Open a loop along an axis."""
     count, first_draw = tracer.tape.sizes[axis], len(tracer.draws)
-    tracer.loops.append(loop := Loop(axis, next_index()))
-    tracer.every_loop.append(loop)
+    tracer.loops.append(Loop(axis, next_index()))
+    tracer.turns.note_open(open_axes(tracer))
     try:
         with outside.watching():
             yield axis
@@ -152,7 +150,8 @@ def body(tracer: Any, outside: Outside, axis: int) -> Iterator[int]:
             draw.nodes = draw.nodes[..., 0, :]
         raise
     finally:
-        tracer.loops.pop().stop = next_index()
+        tracer.loops.pop()
+        tracer.turns.note_open(open_axes(tracer))
     if draws := tracer.draws[first_draw:]:  # A turn takes all of its numbers before the next does.
         nodes = np.concatenate([draw.nodes for draw in draws], axis=-1)
         how = [pair for draw in draws for pair in draw.how] * count
@@ -244,7 +243,7 @@ def leaving(tracer: Any, axis: int, result: Any, also: Sequence[Value] = ()) -> 
             columns.append(map(Plain, itertools.repeat(tracer), turns, itertools.repeat(x.kind)))
         elif isinstance(x, Value):
             columns.append([tracer.given(node, [x, *also]) for node in turns])
-            _link(tracer, axis, tracer.turns.itself(x), columns[-1])
+            tracer.turns.note_results(axis, x, columns[-1])
         else:
             columns.append([x] * count)
     if structure is NUMBER:
@@ -252,18 +251,3 @@ def leaving(tracer: Any, axis: int, result: Any, also: Sequence[Value] = ()) -> 
     return [
         structure.rebuild(row) for row in (zip(*columns, strict=True) if columns else [()] * count)
     ]
-
-
-def _link(tracer: Any, axis: int, inside: Value, results: list[Value]) -> None:
-    """Note what a loop's results stand for, given the body's Value."""
-    if is_shared(tracer, axis, inside):
-        tracer.turns.update(dict.fromkeys(results, Shared(inside)))
-    elif inside.op or tracer.tape.domain_of(tracer.nodes_of([inside])) & axis:
-        # The leaves that the turns make of one same number have a single `.grad` between them.
-        tracer.turns.update((x, Left(axis, inside, turn)) for turn, x in enumerate(results))
-
-
-def is_shared(tracer: Any, axis: int, value: Value) -> bool:
-    """Whether a Value that a body has is the very same one on every turn."""
-    is_its_own = tracer.axes_around(value) & axis or tracer.turns.is_stand_in(value, axis)
-    return not (is_its_own or tracer.tape.domain_of(tracer.nodes_of([value])) & axis)

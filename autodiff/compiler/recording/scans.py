@@ -55,7 +55,7 @@ def trace_scan(tracer: Any, f: Callable[..., Any], carry: Any, steps: Sequence[A
     for first, inside, after, final in zip(numbers, carries, following, finals, strict=True):
         if loops.is_value(final):
             after = tracer.turns.itself(after) if loops.is_value(after) else after
-            is_shared = loops.is_value(after) and loops.is_shared(tracer, axis, after)
+            is_shared = loops.is_value(after) and tracer.turns.is_shared(after, axis)
             tracer.turns[inside] = Carried(axis, first, after, is_shared)
             tracer.turns[final] = Left(axis, inside, len(steps))
     return structure.rebuild(finals), loops.leaving(tracer, axis, y, whole)

@@ -51,7 +51,7 @@ class Tracer:
         draws: The random numbers that it takes, in order.
         checked: Nodes that must be finite, though nothing may read them.
         order: The leaves that it read in bulk, in the order in which it did.
-        loops, every_loop: The loops whose body is running, and all that there have been.
+        loops: The loops whose body is running.
         turns: What the Values that go into loops, and come out of them, stand for.
         computed: The Values from outside, or among the arguments, that are no leaves.
         needs_plain_numbers: Whether it would go otherwise with Values for its plain arguments.
@@ -64,15 +64,14 @@ class Tracer:
         self.groups = Groups(self.tape)
         self.ledger = Ledger(self.tape, self.start)
         self.buffers = Buffers(self)
-        self.inner_grads = InnerGrads(self.tape, self.start, apart, self.axes_around)
+        self.turns = Turns(lambda value: self.tape.domain_of(self.nodes_of([value])))
+        self.inner_grads = InnerGrads(self.tape, self.start, apart, self.turns.axes_around)
         self.writer = Writer(self.tape, self.ledger, self.inner_grads)
         self._picked: set[Value] = set()
         self.draws: list[loops.Draw] = []
         self.checked: list[int] = []
         self.order: list[Value] = []
         self.loops: list[loops.Loop] = []
-        self.every_loop: list[loops.Loop] = []
-        self.turns = Turns()
         self.computed: set[Value] = set()
         self.needs_plain_numbers = False
         self.refused: TraceError | None = None
@@ -92,9 +91,8 @@ class Tracer:
             size = len(thing.values)
             if not size:
                 return np.zeros(0)
-            return Vector(
-                self, self.tape.stack(self.tape.axis_along(size), read(thing.values)), size
-            )
+            node = self.tape.stack(self.tape.axis_along(size), read(thing.values))
+            return Vector(self, node, size)
         if part == "grad":
             self._require_own_grad(thing)
             self._require_one_sweep(thing)
@@ -226,10 +224,6 @@ class Tracer:
         else:
             self.inner_grads.write(value, node)
 
-    def axes_around(self, value: Value) -> int:
-        """The axes of the loops in whose body a Value was made."""
-        return sum(loop.axis for loop in self.every_loop if loop.start < value.index < loop.stop)
-
     def _is_in_ledger(self, value: Value) -> bool:
         return value.op is None or self.ledger.is_outside(value)
 
@@ -334,7 +328,7 @@ class Tracer:
     def _require_own_grad(self, value: Value) -> None:
         """Uncompiled, a picked row holds the table's own Values, with their own `.grad`."""
         is_picked = value.op is catalogue.pick or value in self._picked
-        if is_picked and not self.ledger.is_outside(value):
+        if is_picked and not self._is_in_ledger(value):
             refuse("uses the .grad of what ad.pick gave", "pick among the entries' .grad instead")
 
     def _require_one_sweep(self, value: Value) -> None:

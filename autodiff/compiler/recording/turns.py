@@ -3,10 +3,12 @@
 That matters for `.grad`: a result that the next turn also used has an adjoint from there too.
 """
 
-from collections.abc import Mapping, Sequence
+import bisect
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from autodiff.compiler.tape import Tape
+from autodiff.core.backstage.node import next_index
 from autodiff.core.value import Value
 
 
@@ -41,7 +43,34 @@ class Shared(NamedTuple):
 
 
 class Turns(dict[Value, Entered | Carried | Left | Shared]):
-    """What each such Value stands for."""
+    """What each such Value stands for. `domain_of` gives the axes of a Value's node."""
+
+    def __init__(self, domain_of: Callable[[Value], int]) -> None:
+        self._domain_of = domain_of
+        self._since, self._open = [0], [0]  # From each of these indexes on, those axes were open.
+
+    def note_open(self, axes: int) -> None:
+        """Note the axes of the loops whose body is running from now on."""
+        self._since.append(next_index())
+        self._open.append(axes)
+
+    def note_results(self, axis: int, inside: Value, results: list[Value]) -> None:
+        """Note what a loop's results stand for, given the body's Value."""
+        inside = self.itself(inside)
+        if self.is_shared(inside, axis):
+            self.update(dict.fromkeys(results, Shared(inside)))
+        elif inside.op or self._domain_of(inside) & axis:
+            # The leaves that the turns make of one same number have a single `.grad` between them.
+            self.update((x, Left(axis, inside, turn)) for turn, x in enumerate(results))
+
+    def axes_around(self, value: Value) -> int:
+        """The axes of the loops in whose body a Value was made."""
+        return self._open[bisect.bisect(self._since, value.index) - 1]
+
+    def is_shared(self, value: Value, axis: int) -> bool:
+        """Whether a Value that a body has is the very same one on every turn."""
+        is_its_own = self.axes_around(value) & axis or self.is_stand_in(value, axis)
+        return not (is_its_own or self._domain_of(value) & axis)
 
     def origin(self, value: Value) -> tuple[Any, dict[int, int]]:
         """The number that this one is; and if a body made it, on which turn of each axis."""
