@@ -37,7 +37,7 @@ def test_a_deep_graph_with_a_primitive_and_a_subclass(script):
     assert cube in [node.op for node in root.nodes()]
     if sys.version_info[:2] == (3, 11):  # A pickled lambda is bytecode, for one version of Python.
         assert ad.grad(ad.grad(cube))(2.0) == 12
-    assert ad.compile(ad.grad(lambda x: cube(x + 1)), 1.0)(2.0) == 27
+        assert ad.compile(ad.grad(lambda x: cube(x + 1)), 1.0)(2.0) == 27
     assert pickle.loads(pickle.dumps(root)).data == 1532
 
 
