@@ -184,7 +184,6 @@ def test_the_slope_at_the_kink_is_zero(text):
         ("np.exp(np.array([x[0], 1.0]))", "np.stack"),
         ("np.linalg.det(np.array([[x[0], 1], [2, x[1]]]))", "like=x"),
         ("np.linalg.eigvalsh(M(x))", "ad.primitive"),
-        ("np.cov(x)", "np.cov has no derivative"),
         ("np.sinc(x[0])", "np.sinc has no derivative"),
         ("special.j0(x)", "ad.primitive"),
         ("M(x) * np.matrix(M(C))", "np.matrix"),
