@@ -6,7 +6,8 @@ from typing import Any
 
 from autodiff.calculus.linearisation import results_of
 from autodiff.compiler.lowering.backward import differentiate
-from autodiff.compiler.recording.loops import is_value, open_axes
+from autodiff.compiler.recording.loops import open_axes
+from autodiff.compiler.recording.standins import is_value
 from autodiff.compiler.tape_ops import leaf, watched
 from autodiff.core.backstage import shortcuts
 from autodiff.core.backstage.node import next_index

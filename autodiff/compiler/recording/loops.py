@@ -12,7 +12,7 @@ import numpy as np
 
 from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.outside.code import is_users_value
-from autodiff.compiler.recording.standins import Argument, Plain, refuse
+from autodiff.compiler.recording.standins import Argument, Plain, is_value, refuse
 from autodiff.compiler.recording.turns import Entered
 from autodiff.compiler.tape_ops import Nodes, Source
 from autodiff.core.backstage.node import next_index
@@ -201,11 +201,6 @@ def _numbers_of_result(result: Any) -> tuple[list[Any], Structure]:
 
 def _are_numbers(things: Sequence[Any]) -> bool:
     return all(issubclass(kind, (Plain, Value, float, int)) for kind in set(map(type, things)))
-
-
-def is_value(x: Any) -> bool:
-    """`isinstance(x, Value)`, without asking a Plain what it stands for."""
-    return type(x) is not Plain and isinstance(x, Value)
 
 
 def entering(tracer: Any, axis: int, table: Table) -> Any:

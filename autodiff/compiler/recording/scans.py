@@ -6,7 +6,7 @@ from typing import Any
 
 from autodiff.compiler.recording import loops
 from autodiff.compiler.recording.outside import Outside
-from autodiff.compiler.recording.standins import Argument, Plain, refuse
+from autodiff.compiler.recording.standins import Argument, Plain, is_value, refuse
 from autodiff.compiler.recording.turns import Carried, Left
 from autodiff.compiler.tape_ops import Recurrence
 from autodiff.core.value import Value
@@ -53,9 +53,9 @@ def trace_scan(tracer: Any, f: Callable[..., Any], carry: Any, steps: Sequence[A
     ]
     axis = recurrence.axis
     for first, inside, after, final in zip(numbers, carries, following, finals, strict=True):
-        if loops.is_value(final):
-            after = tracer.turns.itself(after) if loops.is_value(after) else after
-            is_shared = loops.is_value(after) and tracer.turns.is_shared(after, axis)
+        if is_value(final):
+            after = tracer.turns.itself(after) if is_value(after) else after
+            is_shared = is_value(after) and tracer.turns.is_shared(after, axis)
             tracer.turns[inside] = Carried(axis, first, after, is_shared)
             tracer.turns[final] = Left(axis, inside, len(steps))
     return structure.rebuild(finals), loops.leaving(tracer, axis, y, whole)
@@ -80,7 +80,7 @@ def _trace_body(
             tracer.given(node, [], Argument) if kind is Value else tracer.plain(node, kind)
             for node, kind in zip(recurrence.out.tolist(), kinds, strict=False)
         ]
-        for inside in filter(loops.is_value, carries):
+        for inside in filter(is_value, carries):
             tracer.turns[inside] = Carried(axis, None, None)  # The body will tell the rest.
         given = structure.rebuild(carries)
         with Outside({"x": x}).watching():

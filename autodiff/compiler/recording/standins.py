@@ -128,6 +128,11 @@ class Plain(StandIn):
 _USUAL = (Plain, float, int)
 
 
+def is_value(x: Any) -> bool:
+    """`isinstance(x, Value)`, without asking a Plain what it stands for."""
+    return type(x) is not Plain and isinstance(x, Value)
+
+
 def _is_whole(x: Any) -> bool:
     return (x.kind if type(x) is Plain else type(x)) in (int, bool)
 

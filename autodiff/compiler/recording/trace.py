@@ -15,10 +15,9 @@ from autodiff.arrays.array import array_of
 from autodiff.compiler.lowering.program import Program, State
 from autodiff.compiler.pause import without_collecting
 from autodiff.compiler.recording import arguments, limit
-from autodiff.compiler.recording.loops import is_value
 from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.results import Maker, Results
-from autodiff.compiler.recording.standins import Argument, Plain
+from autodiff.compiler.recording.standins import Argument, Plain, is_value
 from autodiff.compiler.recording.tracer import Tracer
 from autodiff.compiler.refusal import refusal
 from autodiff.compiler.stores import can_be_stored

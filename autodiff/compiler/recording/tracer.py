@@ -22,7 +22,7 @@ from autodiff.compiler.recording.ledger import Ledger
 from autodiff.compiler.recording.linearisation import TracedLinearisation
 from autodiff.compiler.recording.outside import Outside
 from autodiff.compiler.recording.scans import trace_scan
-from autodiff.compiler.recording.standins import Plain, StandIn, Vector, refuse
+from autodiff.compiler.recording.standins import Plain, StandIn, Vector, is_value, refuse
 from autodiff.compiler.recording.tables import Tables
 from autodiff.compiler.recording.turns import Entered, Turns, on_turns
 from autodiff.compiler.recording.writer import Writer
@@ -204,7 +204,7 @@ class Tracer:
         """The tape's node for a Value's `.grad`, now."""
         value = self.turns.itself(value)
         origin, turns = self.turns.origin(value)
-        if not loops.is_value(origin) or self.inner_grads.was_set(value):
+        if not is_value(origin) or self.inner_grads.was_set(value):
             origin, turns = value, {}
         elif isinstance(link := self.turns.get(origin), Entered):
             grads = self.plain_nodes_of([x.grad for x in link.column])
@@ -334,7 +334,7 @@ class Tracer:
     def _require_one_sweep(self, value: Value) -> None:
         """A sweep sets the `.grad` of every turn. Uncompiled, it leaves those that it misses."""
         origin, turns = self.turns.origin(value)
-        is_swept_twice = turns and loops.is_value(origin) and self.inner_grads.sweeps[origin] > 1
+        is_swept_twice = turns and is_value(origin) and self.inner_grads.sweeps[origin] > 1
         if is_swept_twice and not self.inner_grads.was_set(value):
             refuse(
                 "reads the .grad of a loop's result after a second backward()", "use Python's for"

@@ -7,6 +7,7 @@ import bisect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from autodiff.compiler.recording.standins import is_value
 from autodiff.compiler.tape import Tape
 from autodiff.core.backstage.node import next_index
 from autodiff.core.value import Value
@@ -76,7 +77,7 @@ class Turns(dict[Value, Entered | Carried | Left | Shared]):
         """The number that this one is; and if a body made it, on which turn of each axis."""
         number: Any = value
         turns: dict[int, int] = {}
-        while issubclass(type(number), Value) and (link := self.get(number)):
+        while is_value(number) and (link := self.get(number)):
             if isinstance(link, Shared):
                 number = link.value
             elif isinstance(link, Left):
@@ -99,7 +100,7 @@ class Turns(dict[Value, Entered | Carried | Left | Shared]):
     def itself(self, value: Value) -> Value:
         """The Value that only passed through a loop to become this one; or else this one."""
         origin, turns = self.origin(value)
-        return origin if not turns and issubclass(type(origin), Value) else value
+        return origin if not turns and is_value(origin) else value
 
     def is_stand_in(self, value: Value, axis: int | None = None) -> bool:
         """Whether a body was given this Value: that of any loop, or of one along this axis."""
