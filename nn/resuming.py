@@ -41,11 +41,13 @@ class Training:
         if np.isinf(self._others.data).any():
             raise ValueError(f"the optimiser holds an infinite weight, so {path} was not written")
         generators = [(name, _as_json(self._generators[name])) for name in sorted(self._generators)]
+        plain = _numbers_of(optimizer)
+        memories = _memories_of(optimizer, but=plain)
         return {
             "optimizer.params": self._positions,
             "optimizer": type(optimizer).__name__,
-            **{f"optimizer.{name}": array for name, array in _numbers_of(optimizer).items()},
-            **{f"resume.memory.{name}": text for name, text in _memories_of(optimizer).items()},
+            **{f"optimizer.{name}": array for name, array in plain.items()},
+            **{f"resume.memory.{name}": text for name, text in memories.items()},
             "resume.scheduled": optimizer._lr_function is not None,
             "resume.others": self._others.data,
             "resume.generators": np.array(generators, str).reshape(-1, 2),
@@ -91,9 +93,9 @@ def _numbers_of(optimizer: Optimizer) -> Arrays:
     return {name: array for name, array in arrays.items() if array.dtype.kind in "biuf"}
 
 
-def _memories_of(optimizer: Optimizer) -> dict[str, str]:
+def _memories_of(optimizer: Optimizer, but: Arrays) -> dict[str, str]:
     """Its other attributes that have numbers in them, as JSON."""
-    memories, done = Memories(optimizer), {"params", "_lr", *_numbers_of(optimizer)}
+    memories, done = Memories(optimizer), {"params", "_lr", *but}
     others = {name: x for name, x in optimizer.__getstate__().items() if name not in done}
     texts = {name: memories.as_text(part) for name, part in others.items()}
     return {name: text for name, text in texts.items() if text is not None}
