@@ -45,16 +45,19 @@ class Recurrent(Module):
         xs = [as_vector(x, self.nin, self) for x in xs]
         return self._watched(xs) if probe.get() else ad.row_by_row(self._scanned, xs)
 
+    def _first_state(self) -> list[Any]:
+        return [0.0] * self.vectors * self.hidden
+
     def _scanned(self, xs: list[Any]) -> list[Any]:
         def step(state: list[Any], x: list[Any]) -> tuple[list[Any], list[Any]]:
             state = self.advance(state, x)
             return state, state[: self.hidden]
 
-        return ad.scan(step, [0.0] * self.vectors * self.hidden, xs)[1]
+        return ad.scan(step, self._first_state(), xs)[1]
 
     def _watched(self, xs: list[Any]) -> list[Any]:
         """The same by Python's own loop, which an instrument can see into even when compiled."""
-        state, outputs, through = [0.0] * self.vectors * self.hidden, [], probe.get()
+        state, outputs, through = self._first_state(), [], probe.get()
         assert through is not None
         for step, x in enumerate(xs):
             state = through(self, step, self.advance(state, x))
